@@ -1,0 +1,162 @@
+"""Training, calibrating and testing one candidate, and refitting the winner."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit
+
+from nightrank.arrays import Floats
+from nightrank.components.calibration import Calibrator, fit_calibrator
+from nightrank.components.metrics.prediction import Quality, log_losses, measure, rate_matched
+from nightrank.components.model import Model
+from nightrank.components.models.blend import Blend
+from nightrank.components.models.learner import Fit, Learner, Lesson
+from nightrank.components.scoring.predictor import Predictor
+from nightrank.components.training_set import Splits, TrainingSet
+from nightrank.config import Config
+from nightrank.errors import ModelError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One fitted learner, before calibration."""
+
+    name: str
+    learner: Learner
+    fit: Fit
+    predictor: Predictor
+    """With down-sampling undone."""
+    valid_logits: Floats
+    test_logits: Floats
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    members: tuple[Member, ...]
+    """One, except in a blend."""
+    calibrator: Calibrator
+    model: Model
+    test_logits: Floats
+    quality: Quality
+    seconds: float
+    settings: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    reason: str
+
+
+def share_threads(learners: Sequence[Learner], threads: int) -> list[int]:
+    """One each, and what is left over to those that can use more."""
+    threaded = sum(learner.threaded for learner in learners)
+    spare = max(0, threads - len(learners))
+    return [1 + spare // threaded if learner.threaded else 1 for learner in learners]
+
+
+def train_candidate(
+    name: str, learner: Learner, data: TrainingSet, splits: Splits, config: Config, threads: int
+) -> Candidate | Failure:
+    assert data.valid is not None and data.test is not None
+    started = time.perf_counter()
+    try:
+        fit = learner.fit(Lesson(data.train, data.encoder.field_starts, data.valid, (), config.seed, threads))
+        predictor = _undo_sampling(fit, data)
+        member = Member(
+            name, learner, fit, predictor, predictor.logits(data.valid), predictor.logits(data.test)
+        )
+        if not np.isfinite(member.test_logits).all():
+            raise ModelError("its scores are not finite")
+        calibrator = fit_calibrator(member.valid_logits[None], data.valid.labels)
+        return _candidate(name, learner, (member,), calibrator, data, splits, config, started)
+    except Exception as error:  # One failed candidate must not fail the night.
+        log.debug("%s failed", name, exc_info=True)
+        return Failure(name, str(error).strip().partition("\n")[0] or type(error).__name__)
+
+
+def blend_candidates(
+    name: str,
+    blend: Blend,
+    others: Sequence[Candidate | Failure],
+    data: TrainingSet,
+    splits: Splits,
+    config: Config,
+) -> Candidate | Failure:
+    started = time.perf_counter()
+    members = [other.members[0] for other in others if isinstance(other, Candidate)]
+    if len(members) < 2:
+        return Failure(name, "fewer than two candidates are left to blend")
+    chosen, calibrator = blend.choose([member.valid_logits for member in members], splits.valid.labels)
+    return _candidate(
+        name, blend, tuple(members[at] for at in chosen), calibrator, data, splits, config, started
+    )
+
+
+def refit_member(member: Member, data: TrainingSet, config: Config, threads: int) -> Predictor | None:
+    """For the rounds already chosen. None if it fails."""
+    try:
+        lesson = Lesson(data.train, data.encoder.field_starts, None, member.fit.rounds, config.seed, threads)
+        return _undo_sampling(member.learner.fit(lesson), data)
+    except Exception:  # The held-out model is published instead.
+        log.debug("refitting %s failed", member.name, exc_info=True)
+        return None
+
+
+def refitted_model(
+    winner: Candidate, refits: Sequence[Predictor | None], data: TrainingSet, splits: Splits
+) -> Model | None:
+    """The refitted members under the winner's calibrator, or None if the result is not sane.
+
+    The refit has trained on the test rows, so it should fit them at least about as well as before,
+    at about their rate.
+    """
+    predictors = [refit for refit in refits if refit]
+    if len(predictors) < len(refits):
+        return None
+    calibrator = winner.calibrator
+    model = Model(
+        winner.name, data.encoder, Predictor.weighted(predictors, calibrator.slopes, calibrator.shift)
+    )
+    logits, labels = model.logits(splits.test), splits.test.labels
+    if not np.isfinite(logits).all():
+        return None
+    loss, held_out_loss = (
+        log_losses(rate_matched(each, labels), labels).mean() for each in (logits, winner.test_logits)
+    )
+    rates = labels.mean(), expit(winner.test_logits).mean()
+    return (
+        model
+        if loss <= 1.02 * held_out_loss and min(rates) / 1.5 <= expit(logits).mean() <= max(rates) * 1.5
+        else None
+    )
+
+
+def _undo_sampling(fit: Fit, data: TrainingSet) -> Predictor:
+    return Predictor.weighted([fit.predictor], [1.0], float(np.log(data.negative_share)))
+
+
+def _candidate(
+    name: str,
+    settings: Learner | Blend,
+    members: tuple[Member, ...],
+    calibrator: Calibrator,
+    data: TrainingSet,
+    splits: Splits,
+    config: Config,
+    started: float,
+) -> Candidate:
+    predictor = Predictor.weighted(
+        [member.predictor for member in members], calibrator.slopes, calibrator.shift
+    )
+    weighted = (slope * member.test_logits for slope, member in zip(calibrator.slopes, members, strict=True))
+    logits = np.asarray(sum(weighted) + calibrator.shift, np.float32)
+    quality = measure(logits, splits.test.labels, splits.test.user_codes, match_rate=not config.labelled)
+    model, seconds = Model(name, data.encoder, predictor), time.perf_counter() - started
+    return Candidate(name, members, calibrator, model, logits, quality, seconds, settings.model_dump())

@@ -1,0 +1,219 @@
+"""From raw feature rows to what models take: slots for the sparse ones, raw numbers for trees.
+
+Each feature owns a run of slots. The first stands for values that are missing, rare or unseen.
+Slot 0 belongs to no feature and is active in every row: it is the bias.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+from pydantic import BaseModel
+
+from nightrank.arrays import Array, Floats, Ints, kernel, offsets_of, owners_of
+from nightrank.components.kernels.vector import count_up_to
+from nightrank.components.scoring.rows import MISSING, Encoded, Rows, Side
+from nightrank.errors import ModelError
+from nightrank.feature_store.frame import Frame, memberships
+
+BINS = 32
+_QUANTILE_ROWS = 50_000
+_TREE_CATEGORIES = 100
+"""Trees leave features with more values than this to their counters."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Raw rows, as a user part, an item part and a pair part."""
+
+    users: Frame
+    items: Frame
+    pairs: Frame
+    user_rows: Ints
+    item_rows: Ints
+    labels: Array
+    user_codes: Ints
+    """For each row, whose it is."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Array) -> "Examples":
+        users, user_rows = np.unique(self.user_rows[rows], return_inverse=True)
+        items, item_rows = np.unique(self.item_rows[rows], return_inverse=True)
+        frames = self.users.take(users), self.items.take(items), self.pairs.take(rows)
+        pointers = user_rows.astype(np.int32), item_rows.astype(np.int32)
+        return Examples(*frames, *pointers, self.labels[rows], self.user_codes[rows])
+
+    @classmethod
+    def concat(cls, parts: Sequence["Examples"]) -> "Examples":
+        user_starts = offsets_of(np.array([len(part.users) for part in parts])).tolist()
+        item_starts = offsets_of(np.array([len(part.items) for part in parts])).tolist()
+        return cls(
+            Frame.concat([part.users for part in parts]),
+            Frame.concat([part.items for part in parts]),
+            Frame.concat([part.pairs for part in parts]),
+            np.concatenate([part.user_rows + user_starts[at] for at, part in enumerate(parts)]),
+            np.concatenate([part.item_rows + item_starts[at] for at, part in enumerate(parts)]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.user_codes for part in parts]),
+        )
+
+
+class Vocabulary(BaseModel):
+    values: list[str]
+    """Most frequent first."""
+    tags: bool
+    for_trees: bool
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {value: place for place, value in enumerate(self.values, 1)}
+
+    def encode(self, column: pa.Array) -> scipy.sparse.csr_array:
+        """A row's values share a weight of one. A row with none gets the first slot."""
+        offsets, codes, dictionary = memberships(column)
+        used = np.flatnonzero(np.bincount(codes))
+        places = np.zeros(len(dictionary), np.int32)
+        places[used] = [self.places.get(value, 0) for value in dictionary.take(used).to_pylist()]
+        sizes = np.maximum(np.diff(offsets), 1)
+        slots = np.zeros(sizes.sum(), np.int32)
+        slots[np.repeat(np.diff(offsets) > 0, sizes)] = places[codes]
+        weights = np.repeat((1 / sizes).astype(np.float32), sizes)
+        return _csr(weights, slots, offsets_of(sizes), len(self.values) + 1)
+
+
+class SideEncoder(BaseModel):
+    edges: dict[str, list[float]]
+    vocabularies: dict[str, Vocabulary]
+
+    @classmethod
+    def fit(cls, frame: Frame, rows: Ints, sample: Ints, min_count: int, ids: str) -> "SideEncoder":
+        """`rows` points to the frame from every training row, and `sample` from some."""
+        sampled = frame.numbers.take(sample, axis=0).T
+        edges = {name: _bin_edges(values) for name, values in zip(frame.names, sampled, strict=True)}
+        uses = np.bincount(rows, minlength=len(frame))
+        vocabularies = {}
+        for name, column in frame.categories.items():
+            offsets, codes, dictionary = memberships(column)
+            counts = np.bincount(codes, uses[owners_of(offsets)], len(dictionary))
+            kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
+            vocabularies[name] = Vocabulary(
+                values=dictionary.take(kept).to_pylist(),
+                tags=pa.types.is_list(column.type),
+                for_trees=name != ids and len(kept) <= _TREE_CATEGORIES,
+            )
+        return cls(edges=edges, vocabularies=vocabularies)
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many slots each feature owns."""
+        bins = [len(edges) + 2 for edges in self.edges.values()]
+        return bins + [len(vocabulary.values) + 1 for vocabulary in self.vocabularies.values()]
+
+    @property
+    def dense_names(self) -> list[str]:
+        return [
+            *self.edges,
+            *(name for name, vocabulary in self.vocabularies.items() if vocabulary.for_trees),
+        ]
+
+    @cached_property
+    def edge_matrix(self) -> Floats:
+        matrix = np.full((len(self.edges), BINS), np.nan, np.float32)
+        for row, edges in zip(matrix, self.edges.values(), strict=True):
+            row[: len(edges)] = edges
+        return matrix
+
+    def encode(self, frame: Frame, first_slot: int, all_slots: int, bias: bool) -> Encoded:
+        self._require(frame)
+        starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)
+        columns = np.array([frame.names.index(name) for name in self.edges], np.int32)
+        slots = np.zeros((len(frame), len(columns) + bias), np.int32)
+        dense = np.empty((len(frame), len(self.dense_names)), np.float32)
+        _bin(frame.numbers, columns, self.edge_matrix, starts, slots, dense)
+        ones, offsets = np.ones(slots.size, np.float32), np.arange(len(frame) + 1) * slots.shape[1]
+        sparse = _csr(ones, slots.ravel(), offsets, starts[len(columns)] if self.vocabularies else all_slots)
+        if not self.vocabularies:
+            return Encoded(sparse, dense)
+
+        fields = {name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items()}
+        for at, name in list(enumerate(self.dense_names))[len(columns) :]:
+            # Of several tags, trees see the rarest.
+            dense[:, at] = np.maximum.reduceat(fields[name].indices, fields[name].indptr[:-1])
+        sparse = scipy.sparse.hstack([sparse, *fields.values()], format="csr")
+        return Encoded(_csr(sparse.data, sparse.indices, sparse.indptr, all_slots), dense)
+
+    def _require(self, frame: Frame) -> None:
+        missing = (self.edges.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
+        if missing:
+            raise ModelError(
+                f"it needs features that are gone or have changed type: {', '.join(sorted(missing))}"
+            )
+
+
+class Encoder(BaseModel):
+    sides: tuple[SideEncoder, SideEncoder, SideEncoder]
+
+    @classmethod
+    def fit(cls, examples: Examples, min_count: int) -> "Encoder":
+        # Positives get half of the sample, so that the bins are fine where the top of a list is decided.
+        by_label = [np.flatnonzero(examples.labels == label) for label in (0, 1)]
+        picks = np.linspace(0, 1, _QUANTILE_ROWS // 2, endpoint=False)
+        sample = np.concatenate([rows[(picks * len(rows)).astype(int)] for rows in by_label if len(rows)])
+        users, items = examples.user_rows, examples.item_rows
+        return cls(
+            sides=(
+                SideEncoder.fit(examples.users, users, users[sample], min_count, "user_id"),
+                SideEncoder.fit(examples.items, items, items[sample], min_count, "item_id"),
+                SideEncoder.fit(examples.pairs, sample, sample, min_count, ""),
+            )
+        )
+
+    @cached_property
+    def field_starts(self) -> Ints:
+        """The first slot of the bias and of each feature, then the number of slots."""
+        return offsets_of(np.array([1, *(size for side in self.sides for size in side.sizes)])).astype(
+            np.int32
+        )
+
+    @property
+    def dense_names(self) -> list[str]:
+        return [name for side in self.sides for name in side.dense_names]
+
+    def encode_side(self, side: Side, frame: Frame) -> Encoded:
+        first = self.field_starts[1 + sum(len(earlier.sizes) for earlier in self.sides[:side])]
+        return self.sides[side].encode(frame, first, self.field_starts[-1], bias=side == Side.USER)
+
+    def encode(self, examples: Examples) -> Rows:
+        users, items, pairs = map(self.encode_side, Side, (examples.users, examples.items, examples.pairs))
+        return Rows(users, items, pairs, examples.user_rows, examples.item_rows, examples.labels)
+
+
+def _bin_edges(values: Floats) -> list[float]:
+    """Quantiles, in which no single value takes more than one bin's share of the rows."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(distinct) <= BINS:
+        return distinct[1:].tolist()  # type: ignore[no-any-return]
+    reach = np.cumsum(np.minimum(counts, counts.sum() // BINS))
+    places = np.searchsorted(reach, reach[-1] * np.arange(1, BINS) / BINS) + 1
+    return np.unique(distinct[places.clip(max=len(distinct) - 1)]).tolist()  # type: ignore[no-any-return]
+
+
+def _csr(values: Floats, slots: Array, offsets: Array, width: int) -> scipy.sparse.csr_array:
+    index = np.int32 if offsets[-1] < 2**31 else np.int64
+    arrays = values, slots.astype(index, copy=False), offsets.astype(index, copy=False)
+    return scipy.sparse.csr_array(arrays, (len(offsets) - 1, int(width)))
+
+
+@kernel
+def _bin(numbers: Floats, columns: Ints, edges: Floats, starts: Ints, slots: Ints, dense: Floats) -> None:
+    for row in range(len(numbers)):
+        for at in range(len(columns)):
+            value = numbers[row, np.uint32(columns[at])]
+            known = np.isfinite(value)
+            slots[row, at] = starts[at] + known * (1 + count_up_to(edges, at * BINS, (at + 1) * BINS, value))
+            dense[row, at] = min(max(value, MISSING / 10), -MISSING) if known else MISSING

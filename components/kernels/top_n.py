@@ -1,0 +1,112 @@
+"""Keeping each user's best allowed items. Every list in nightrank is cut here, under the same rules.
+
+A list is a row of `items` and of `scores`, best first, with -1 and -inf in its empty places.
+Of two equal scores, the lower item code wins.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nightrank.arrays import Flags, Floats, Ints, Offsets, inlined, kernel
+from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit
+
+BLOCK = 4 * LANES
+"""The users whose scores for one item fill a row of a tile."""
+
+
+class Allowed(NamedTuple):
+    """The rules for a run of users."""
+
+    eligible: Flags
+    excluded_offsets: Offsets
+    excluded: Ints
+    """Each user's forbidden items, sorted."""
+    groups: Ints
+    """By item; -1 is in no group."""
+    cap: int
+    """How many items of a list may share a group."""
+
+
+class Lists(NamedTuple):
+    items: Ints
+    scores: Floats
+
+
+def empty_lists(users: int, length: int) -> Lists:
+    return Lists(np.full((users, length), -1, np.int32), np.full((users, length), -np.inf, np.float32))
+
+
+@inlined
+def _beats(score: float, item: int, rival_score: float, rival: int) -> bool:
+    return (score > rival_score) | ((score == rival_score) & (item < rival))
+
+
+@inlined
+def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: int, score: float) -> None:
+    """Put the item in the user's list if it belongs there.
+
+    When its group is full it competes with that group's worst instead of the list's. The result is
+    the same as walking down the sorted catalogue and skipping items whose group is full.
+    """
+    place = items.shape[1] - 1
+    if _beats(score, item, scores[user, place], items[user, place]) and allowed.eligible[item]:
+        low, high = allowed.excluded_offsets[user], allowed.excluded_offsets[user + 1]
+        wanted = True
+        while low < high:
+            middle = (low + high) >> 1
+            wanted &= allowed.excluded[middle] != item
+            low, high = (middle + 1, high) if allowed.excluded[middle] < item else (low, middle)
+        group = allowed.groups[item]
+        if wanted and group >= 0:
+            members = 0
+            for at in range(items.shape[1]):
+                members += items[user, at] >= 0 and allowed.groups[items[user, at]] == group
+                if members == allowed.cap:
+                    place = at
+                    wanted = _beats(score, item, scores[user, at], items[user, at])
+                    break
+        if wanted:
+            while place > 0 and _beats(score, item, scores[user, place - 1], items[user, place - 1]):
+                items[user, place], scores[user, place] = items[user, place - 1], scores[user, place - 1]
+                place -= 1
+            items[user, place], scores[user, place] = item, score
+
+
+@kernel
+def offer_tile(lists: Lists, allowed: Allowed, first_user: int, tile: Floats, tile_items: Ints) -> None:
+    """Offer tile[i, u], the score of tile_items[i] for user first_user + u."""
+    items, scores = lists
+    worst = np.full(BLOCK, np.nan, np.float32)
+    for lane in range(min(BLOCK, len(items) - first_user)):
+        worst[lane] = scores[first_user + lane, -1]
+    for row in range(len(tile_items)):
+        hopeful = 0
+        for at in range(0, BLOCK, LANES):
+            hopeful |= lanes_at_least(load(tile, row * BLOCK + at), load(worst, at)) << at
+        while hopeful:
+            lane = lowest_bit(hopeful)
+            hopeful &= hopeful - 1
+            offer(items, scores, allowed, first_user + lane, tile_items[row], tile[row, lane])
+            worst[lane] = scores[first_user + lane, -1]
+
+
+@kernel
+def offer_runs(lists: Lists, allowed: Allowed, offsets: Offsets, run_items: Ints, run_scores: Floats) -> None:
+    """Offer each user their own run of distinct items. An item of -1 is no item."""
+    items, scores = lists
+    for user in range(len(items)):
+        for at in range(offsets[user], offsets[user + 1]):
+            if run_items[at] >= 0:
+                offer(items, scores, allowed, user, run_items[at], run_scores[at])
+
+
+@kernel
+def offer_ranking(lists: Lists, allowed: Allowed, ranking: Ints, item_scores: Floats) -> None:
+    """Offer everyone the same items, best first, until their list is full."""
+    items, scores = lists
+    for user in range(len(items)):
+        for item in ranking:
+            offer(items, scores, allowed, user, item, item_scores[item])
+            if items[user, -1] >= 0:
+                break

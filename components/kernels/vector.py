@@ -1,0 +1,234 @@
+"""A numba type of 16 float32 lanes.
+
+LLVM does not keep short loops in registers by itself. Given this type it does, and lowers it to
+whatever the CPU has, so a kernel is written once and still reads like its equation. Numbers mix
+freely with vectors in + - * /. Positions count elements of the flattened array and are not checked.
+
+numba's cache does not notice a change to this file: after one, delete the __pycache__ folders.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from nightrank.arrays import Floats, inlined
+
+LANES = 16
+Vector = Any
+"""For annotations: a value that exists only inside kernels."""
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INT = ir.IntType(32)
+_INTS = ir.VectorType(_INT, LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("float32x16")
+
+
+_VECTOR = _VectorType()
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _primitive(result: Any, takes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make a kernel function of one that emits IR. In `takes`: v is a vector, a an array, i an integer."""
+
+    def wrap(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def typed(*given: Any) -> Any:
+            def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+                operands = map(lambda *each: _operand(context, builder, *each), takes, given, values)
+                return emit(builder, *operands)
+
+            return result(*given), generate
+
+        by_count = [
+            lambda context, a: typed(a),
+            lambda context, a, b: typed(a, b),
+            lambda context, a, b, c: typed(a, b, c),
+        ]
+        function = by_count[len(takes) - 1]
+        function.__name__, function.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(function)  # type: ignore[no-any-return]
+
+    return wrap
+
+
+def _operand(context: Any, builder: Any, kind: str, given: Any, value: Any) -> Any:
+    if kind == "a":
+        return context.make_array(given)(context, builder, value).data
+    if kind == "i":
+        return context.cast(builder, value, given, types.int64)
+    if given == _VECTOR:
+        return value
+    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, given, types.float32), _INT(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _llvm(builder: Any, name: str, result: Any, *operands: Any, **flags: Any) -> Any:
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands, **flags)
+
+
+def _address(builder: Any, data: Any, at: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [at]), _FLOATS.as_pointer())
+
+
+@_primitive(_VECTOR, "ai")
+def load(builder: Any, data: Any, at: Any) -> Any:
+    """64 bytes of an array of any type."""
+    return builder.load(_address(builder, data, at), align=4)
+
+
+@_primitive(types.void, "aiv")
+def store(builder: Any, data: Any, at: Any, vector: Any) -> Any:
+    builder.store(vector, _address(builder, data, at), align=4)
+
+
+@_primitive(types.void, "ai")
+def prefetch(builder: Any, data: Any, at: Any) -> Any:
+    address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
+    _llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+
+@_primitive(_VECTOR, "v")
+def splat(builder: Any, vector: Any) -> Any:
+    return vector
+
+
+@_primitive(types.float32, "v")
+def total(builder: Any, vector: Any) -> Any:
+    zero = ir.FloatType()(-0.0)
+    return _llvm(builder, "llvm.vector.reduce.fadd.v16f32", zero.type, zero, vector, fastmath=("reassoc",))
+
+
+@_primitive(types.float32, "v")
+def largest(builder: Any, vector: Any) -> Any:
+    return _llvm(builder, "llvm.vector.reduce.fmax.v16f32", ir.FloatType(), vector, fastmath=("nnan",))
+
+
+@_primitive(_VECTOR, "vv")
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
+@_primitive(_VECTOR, "vv")
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), b, a)
+
+
+@_primitive(types.int64, "vv")
+def lanes_at_least(builder: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which a >= b."""
+    return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(LANES)), ir.IntType(64))
+
+
+@_primitive(_VECTOR, "vv")
+def common_bits(builder: Any, a: Any, b: Any) -> Any:
+    return builder.bitcast(builder.and_(builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)), _FLOATS)
+
+
+@_primitive(types.int64, "i")
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    """64 when none is set."""
+    return builder.cttz(bits, cgutils.false_bit)
+
+
+@_primitive(types.int64, "i")
+def count_bits(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
+@_primitive(_VECTOR, "v")
+def _nearest(builder: Any, vector: Any) -> Any:
+    return _llvm(builder, "llvm.rint.v16f32", _FLOATS, vector)
+
+
+@_primitive(_VECTOR, "v")
+def _two_to_the(builder: Any, whole: Any) -> Any:
+    biased = builder.add(builder.fptosi(whole, _INTS), _INTS([127] * LANES))
+    return builder.bitcast(builder.shl(biased, _INTS([23] * LANES)), _FLOATS)
+
+
+@_primitive(_VECTOR, "v")
+def _binary_exponent(builder: Any, positive: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(positive, _INTS), _INTS([23] * LANES))
+    return builder.sitofp(builder.sub(biased, _INTS([127] * LANES)), _FLOATS)
+
+
+def _overload_arithmetic(symbol: Any, in_place: Any, instruction: str) -> None:
+    @_primitive(_VECTOR, "vv")
+    def apply(builder: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, instruction)(a, b, flags=("contract",))
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants both signatures alike
+        return (lambda a, b: apply(a, b)) if _VECTOR in (a, b) else None
+
+    overload(symbol)(choose)
+    overload(in_place)(choose)
+
+
+_overload_arithmetic(operator.add, operator.iadd, "fadd")
+_overload_arithmetic(operator.sub, operator.isub, "fsub")
+_overload_arithmetic(operator.mul, operator.imul, "fmul")
+_overload_arithmetic(operator.truediv, operator.itruediv, "fdiv")
+
+
+@inlined
+def exp(x: Vector) -> Vector:
+    """Of x held within ±60: a power of two, times a Taylor series in what is left."""
+    x = minimum(maximum(x, -60), 60)
+    n = _nearest(x * 1.4426950408889634)
+    r = x - n * 0.6931471805599453
+    return _two_to_the(n) * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r / 720))))))
+
+
+@inlined
+def log(x: Vector) -> Vector:
+    """Of x held within 1e±30: the binary exponent, plus the series of 2·artanh for the mantissa."""
+    x = minimum(maximum(x, 1e-30), 1e30)
+    n = _binary_exponent(x * 1.4142135623730951)
+    mantissa = x * _two_to_the(0 - n)
+    s = (mantissa - 1) / (mantissa + 1)
+    t = s * s
+    return n * 0.6931471805599453 + s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7))))
+
+
+@inlined
+def count_up_to(edges: Floats, start: int, stop: int, value: float) -> int:
+    """How many of edges[start:stop], a whole number of vectors padded with infinity, are <= value."""
+    count = 0
+    for at in range(start, stop, LANES):
+        count += count_bits(lanes_at_least(value, load(edges, at)))
+    return count
+
+
+def whole_vectors(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
+def aligned_zeros(rows: int, width: int, dtype: Any = np.float32) -> Any:
+    """A matrix that starts on a pair of cache lines."""
+    size = rows * width * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 128, np.uint8)
+    start = -memory.ctypes.data % 128
+    return memory[start : start + size].view(dtype).reshape(rows, width)
+
+
+def padded(matrix: Any, fill: float = 0.0) -> Floats:
+    """An aligned float32 copy whose rows are whole vectors."""
+    copy: Floats = aligned_zeros(len(matrix), whole_vectors(matrix.shape[1]))
+    copy[:, : matrix.shape[1]] = matrix
+    copy[:, matrix.shape[1] :] = fill
+    return copy

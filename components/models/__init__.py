@@ -1,0 +1,1 @@
+"""Learners: each turns encoded rows into scoring terms."""

@@ -1,0 +1,158 @@
+"""Growing trees with XGBoost, and turning them into a Forest. Scoring never needs XGBoost."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from nightrank.arrays import Array, Floats, blocks, kernel
+from nightrank.components.models.learner import EarlyStopping, Lesson
+from nightrank.components.scoring.forest import WORD, Forest
+from nightrank.components.scoring.rows import Rows
+
+_ROWS_AT_A_TIME = 131072
+_SKETCH_ROWS = 60_000
+_CHECK_EVERY = 5
+_FULL_WORD = 2**WORD - 1
+
+
+@dataclass(frozen=True)
+class Grown:
+    booster: xgboost.Booster
+    trees: list[dict[str, Any]]
+    widths: Sequence[int]
+    curve: dict[int, float]
+
+    @classmethod
+    def of(cls, booster: xgboost.Booster, widths: Sequence[int], curve: dict[int, float]) -> "Grown":
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+        return cls(booster, trees, widths, curve)
+
+    @property
+    def importance(self) -> Array:
+        gains = np.zeros(sum(self.widths))
+        for name, gain in self.booster.get_score(importance_type="total_gain").items():
+            gains[int(name[1:])] = gain
+        return gains / max(gains.sum(), 1e-300)  # type: ignore[no-any-return]
+
+    def leaves(self, rows: Rows) -> Array:
+        """The node in which each row ends, in each tree."""
+        nodes = np.empty((len(rows), len(self.trees)), np.uint8)
+        for block in blocks(len(rows), _ROWS_AT_A_TIME):
+            found = self.booster.predict(xgboost.DMatrix(rows.joined(block), nthread=1), pred_leaf=True)
+            nodes[block] = found.reshape(-1, len(self.trees))
+        return nodes
+
+    def forest(self) -> tuple[Forest, Array]:
+        """Also, in the shape of its leaves, the tree and the node that each came from; -1 for none."""
+        values, origins, splits = [], [], []
+        for number, tree in enumerate(self.trees):
+            nodes, spans = _leaves_in_order(tree)
+            first_word = len(values)
+            for block in blocks(len(nodes), WORD):
+                spare = WORD + 1 - len(nodes[block])
+                values.append([tree["split_conditions"][node] for node in nodes[block]] + [0.0] * spare)
+                origins.append([(number, node) for node in nodes[block]] + [(-1, -1)] * spare)
+            for node, (low, middle, high) in spans.items():
+                below, above = (1 << middle) - (1 << low), (1 << high) - (1 << middle)
+                for word in range(low // WORD, (high - 1) // WORD + 1):
+                    masks = [~lost >> word * WORD & _FULL_WORD for lost in (above, below)]
+                    splits.append(
+                        (
+                            first_word + word,
+                            tree["split_indices"][node],
+                            tree["split_conditions"][node],
+                            masks,
+                        )
+                    )
+        words, columns, thresholds, masks = ([split[at] for split in splits] for at in range(4))
+        forest = Forest(
+            np.array(self.widths, np.int32),
+            np.array(values, np.float32),
+            np.array(words, np.int32),
+            np.array(columns, np.int32),
+            np.array(thresholds, np.float32),
+            np.array(masks, np.uint64).reshape(-1, 2),
+        )
+        return forest, np.array(origins)
+
+
+def grow(lesson: Lesson, settings: dict[str, Any], max_trees: int) -> Grown:
+    """Boost log loss from the base logit, which the trees do not include."""
+    train = lesson.train
+    sample = train.joined(slice(None, None, -(-len(train) // _SKETCH_ROWS)))
+    shape = {"max_bin": settings["max_bin"], "nthread": lesson.threads}
+    bins = xgboost.QuantileDMatrix(sample, **shape)
+    matrices = [
+        xgboost.QuantileDMatrix(_Blocks(rows), ref=bins, **shape) for rows in (train, lesson.valid) if rows
+    ]
+    booster = xgboost.Booster({**settings, **shape, "base_score": 0, "seed": lesson.seed}, matrices)
+    gradients, hessians = np.empty((2, len(train)), np.float32)
+    base_logit = np.float32(lesson.base_logit)
+
+    def objective(margins: Array, _: object) -> tuple[Floats, Floats]:
+        _derivatives(np.exp(-(margins + base_logit)), train.labels, gradients, hessians)
+        return gradients, hessians
+
+    stopping = EarlyStopping(lesson.valid.labels, patience=4 * _CHECK_EVERY) if lesson.valid else None
+    trees = max_trees if stopping else lesson.rounds[0]
+    for tree in range(1, trees + 1):
+        booster.update(matrices[0], tree - 1, objective)
+        if stopping and (tree % _CHECK_EVERY == 0 or tree == trees):
+            stopping.improves(tree, booster.predict(matrices[1], output_margin=True) + base_logit)
+            if stopping.exhausted:
+                break
+    widths = [side.dense.shape[1] for side in train.sides]
+    return Grown.of(
+        booster[: stopping.best_round if stopping else trees], widths, stopping.curve if stopping else {}
+    )
+
+
+class _Blocks(xgboost.DataIter):
+    """Feeds XGBoost the joined rows a block at a time."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self.reset()
+        super().__init__(release_data=True)
+
+    def reset(self) -> None:
+        self._left = blocks(len(self._rows), _ROWS_AT_A_TIME)
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        if not self._left:
+            return False
+        input_data(data=self._rows.joined(self._left.pop(0)))
+        return True
+
+
+def _leaves_in_order(tree: dict[str, Any]) -> tuple[list[int], dict[int, tuple[int, int, int]]]:
+    """The leaves from left to right, and for each split the runs [low, middle) and [middle, high) under it."""
+    leaves: list[int] = []
+    spans = {}
+
+    def visit(node: int) -> None:
+        if tree["left_children"][node] < 0:
+            leaves.append(node)
+            return
+        low = len(leaves)
+        visit(tree["left_children"][node])
+        middle = len(leaves)
+        visit(tree["right_children"][node])
+        spans[node] = low, middle, len(leaves)
+
+    visit(0)
+    return leaves, spans
+
+
+@kernel
+def _derivatives(odds_against: Floats, labels: Array, gradients: Floats, hessians: Floats) -> None:
+    """Rounded to multiples of 2⁻²⁰, so that their sums are exact and the thread count changes no tree."""
+    one, grain = np.float32(1), np.float32(2**20)
+    for row in range(len(labels)):
+        p = one / (one + odds_against[row])
+        gradients[row] = np.rint((p - np.float32(labels[row])) * grain) / grain
+        hessians[row] = np.ceil(p * (one - p) * grain) / grain

@@ -1,0 +1,166 @@
+"""The training loop that all sparse models share: AdaGrad, one row at a time, on one thread.
+
+A model keeps all that belongs to a slot (vectors, weight, optimiser state) in one aligned row of a
+table, and supplies the kernel that makes a pass over a batch.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from nightrank.arrays import Array, Floats, Ints, Offsets, blocks, inlined, kernel
+from nightrank.components.kernels.vector import LANES, aligned_zeros, prefetch, whole_vectors
+from nightrank.components.models.learner import EarlyStopping, Fit, Learner, Lesson
+from nightrank.components.scoring.predictor import Predictor
+
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Width = Annotated[int, Field(ge=1, le=1024)]
+
+WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)
+"""Places in the scalars that follow a slot's vector."""
+
+_BATCH_SLOTS = 1 << 17
+_AHEAD = 48
+
+
+class Batch(NamedTuple):
+    offsets: Offsets
+    slots: Array
+    values: Floats
+    labels: Floats
+    rows: Offsets
+    """Their numbers in the training set."""
+
+
+class SparseLearner(Learner):
+    learning_rate: Rate = 0.05
+    l2: Penalty = 0.0
+    """On the weights of the slots in each row."""
+    max_epochs: Annotated[int, Field(ge=1)] = 50
+
+    @abstractmethod
+    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
+        """The table before training."""
+
+    @abstractmethod
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None: ...
+
+    @abstractmethod
+    def predictor(self, table: Floats, base_logit: float) -> Predictor:
+        """A copy of the model as it stands."""
+
+    def fit(self, lesson: Lesson) -> Fit:
+        rng = np.random.default_rng(lesson.seed)
+        table, base_logit = self.start(lesson, rng), lesson.base_logit
+        return descend(
+            lesson,
+            self.max_epochs,
+            lambda batch: self.step(table, batch, base_logit),
+            lambda: self.predictor(table, base_logit),
+        )
+
+
+def descend(
+    lesson: Lesson, max_epochs: int, step: Callable[[Batch], None], current: Callable[[], Predictor]
+) -> Fit:
+    rng = np.random.default_rng([lesson.seed, 1])
+    if lesson.valid is None:
+        for _ in range(lesson.rounds[-1]):
+            for batch in shuffled_batches(lesson, rng):
+                step(batch)
+        return Fit(current(), lesson.rounds[-1:], {})
+
+    stopping = EarlyStopping(lesson.valid.labels, patience=2)
+    for epoch in range(1, max_epochs + 1):
+        for batch in shuffled_batches(lesson, rng):
+            step(batch)
+        predictor = current()
+        if stopping.improves(epoch, predictor.logits(lesson.valid)):
+            best = predictor
+        if stopping.exhausted:
+            break
+    return Fit(best, (stopping.best_round,), stopping.curve)
+
+
+def shuffled_batches(lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch]:
+    """One epoch, joined from the three sides a batch at a time so that it stays in the cache."""
+    train = lesson.train
+    sides = tuple((side.sparse.indptr, side.sparse.indices, side.sparse.data) for side in train.sides)
+    longest = sum(int(np.diff(offsets).max()) for offsets, _, _ in sides)
+    size = max(1, _BATCH_SLOTS // longest)
+    slots, values = np.zeros(size * longest + _AHEAD, np.uint32), np.empty(size * longest, np.float32)
+    order = rng.permutation(len(train))
+    for block in blocks(len(order), size):
+        rows = order[block]
+        offsets = np.zeros(len(rows) + 1, np.uint64)
+        _gather(
+            sides,
+            np.column_stack([train.user_rows[rows], train.item_rows[rows], rows]),
+            offsets,
+            slots,
+            values,
+        )
+        # Now and then a value is hidden, so that the slots for unseen values are trained too.
+        hidden = rng.integers(offsets[-1], size=int(offsets[-1]) // 200)
+        slots[hidden] = lesson.field_starts[np.searchsorted(lesson.field_starts, slots[hidden], "right") - 1]
+        yield Batch(offsets, slots, values, train.labels[rows].astype(np.float32), rows)
+
+
+def vector_table(slots: int, dim: int, scale: float, rng: np.random.Generator) -> Floats:
+    """Rows of a random vector followed by a vector's worth of scalars."""
+    width = whole_vectors(dim)
+    table: Floats = aligned_zeros(slots, width + LANES)
+    table[:, :dim] = (rng.random((slots, dim), np.float32) - 0.5) * np.float32(scale * 12**0.5)
+    table[:, width + WEIGHT_SQUARES] = 1
+    table[:, width + VECTOR_SQUARES] = 0.01
+    return table
+
+
+@inlined
+def fetch_ahead(table: Floats, slots: Array, at: int) -> None:
+    """Ask for a row that will be needed soon. A batch's slots run on far enough for this."""
+    row = slots[at + np.uint64(_AHEAD)] * table.shape[1]
+    prefetch(table, row)
+    prefetch(table, row + table.shape[1] - 1)
+
+
+@inlined
+def residual(logit: float, label: float) -> float:
+    """The gradient of log loss in the logit."""
+    return np.float32(1) / (np.float32(1) + np.exp(-logit)) - label  # type: ignore[no-any-return]
+
+
+@inlined
+def step_weight(table: Floats, slot: int, scalars: int, gradient: float, rate: float, l2: float) -> None:
+    gradient += l2 * table[slot, scalars + WEIGHT]
+    table[slot, scalars + WEIGHT_SQUARES] += gradient * gradient
+    table[slot, scalars + WEIGHT] -= rate * gradient / np.sqrt(table[slot, scalars + WEIGHT_SQUARES])
+
+
+@kernel
+def _gather(
+    sides: tuple[tuple[Ints, Ints, Floats], ...],
+    rows: Offsets,
+    offsets: Offsets,
+    slots: Array,
+    values: Floats,
+) -> None:
+    end = np.uint64(0)
+    for row in range(len(rows)):
+        for side in range(len(sides)):
+            starts, side_slots, side_values = sides[side]
+            prefetch(starts, rows[min(row + 16, len(rows) - 1), side])
+            soon = rows[min(row + 8, len(rows) - 1), side]
+            for at in range(starts[soon], starts[soon + 1] + LANES - 1, LANES):
+                prefetch(side_slots, at)
+                prefetch(side_values, at)
+            first = np.uint64(starts[rows[row, side]])
+            count = np.uint64(starts[rows[row, side] + 1]) - first
+            for at in range(count):
+                slots[end + at], values[end + at] = side_slots[first + at], side_values[first + at]
+            end += count
+        offsets[row + 1] = end

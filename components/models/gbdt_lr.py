@@ -1,0 +1,74 @@
+"""GBDT+LR (He 2014): logistic regression over each tree's leaf, beside the sparse slots.
+
+An LR fitted on the rows that grew the trees overfits their leaves, so the two stages share no row.
+"""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from nightrank.arrays import Array, Floats, Offsets, kernel
+from nightrank.components.models.descent import WEIGHT, Batch, Rate, descend
+from nightrank.components.models.gbdt import Trees
+from nightrank.components.models.learner import Fit, Lesson
+from nightrank.components.models.lr import LogisticRegression, weight_table
+from nightrank.components.scoring.predictor import Predictor
+
+
+class TreesThenLogisticRegression(Trees):
+    max_trees: Annotated[int, Field(ge=1, le=5000)] = 60
+    learning_rate: Rate = 0.25
+    max_leaves: Annotated[int, Field(ge=2, le=128)] = 12
+    tree_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    """The share of rows that grows the trees."""
+    linear: LogisticRegression = LogisticRegression(learning_rate=0.03)
+
+    def fit(self, lesson: Lesson) -> Fit:
+        from nightrank.components.models.boosting import grow
+
+        order = np.random.default_rng(lesson.seed).permutation(len(lesson.train))
+        cut = int(np.clip(self.tree_share * len(order), 1, len(order) - 1))
+        first, second = (
+            replace(lesson, train=lesson.train.take(np.sort(rows))) for rows in np.split(order, [cut])
+        )
+        settings = self.xgboost_settings() | {"grow_policy": "lossguide", "max_leaves": self.max_leaves}
+        grown = grow(first, settings, self.max_trees)
+
+        slots, nodes = int(lesson.field_starts[-1]), 2 * self.max_leaves
+        table, base_logit = weight_table(slots + len(grown.trees) * nodes), second.base_logit
+        leaves, (forest, origins) = grown.leaves(second.train), grown.forest()
+        leaf_slots = slots + origins[..., 0] * nodes + origins[..., 1]
+
+        def step(batch: Batch) -> None:
+            self.linear.step(table, _with_leaves(batch, leaves, slots, nodes), base_logit)
+
+        def current() -> Predictor:
+            weights = np.where(origins[..., 0] >= 0, table[leaf_slots.clip(0), WEIGHT], np.float32(0))
+            linear = self.linear.predictor(table[:slots], base_logit)
+            return Predictor.of(replace(forest, leaves=weights), *linear.terms, intercept=base_logit)
+
+        fit = descend(second, self.linear.max_epochs, step, current)
+        return Fit(fit.predictor, (len(grown.trees), *fit.rounds), fit.curve, grown.importance)
+
+
+def _with_leaves(batch: Batch, leaves: Array, first_slot: int, nodes: int) -> Batch:
+    offsets = batch.offsets + np.arange(len(batch.offsets), dtype=np.uint64) * np.uint64(leaves.shape[1])
+    size = len(batch.slots) + len(batch.rows) * leaves.shape[1]
+    slots, values = np.zeros(size, np.uint32), np.ones(size, np.float32)
+    _interleave(batch, leaves, first_slot, nodes, offsets, slots, values)
+    return batch._replace(offsets=offsets, slots=slots, values=values)
+
+
+@kernel
+def _interleave(
+    batch: Batch, leaves: Array, first_slot: int, nodes: int, offsets: Offsets, slots: Array, values: Floats
+) -> None:
+    for row in range(len(batch.rows)):
+        to = offsets[row]
+        for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            slots[to], values[to] = batch.slots[at], batch.values[at]
+            to += np.uint64(1)
+        for tree in range(leaves.shape[1]):
+            slots[to + np.uint64(tree)] = first_slot + tree * nodes + leaves[batch.rows[row], tree]

@@ -1,0 +1,90 @@
+"""LorentzFM (Xu and Wu 2020): triangle pooling of points on a hyperboloid.
+
+A slot's vector ũ is the point (u₀, ũ) with u₀ = √(1 + ‖ũ‖²). With a = 1 - 1/u₀ and z = ũ/u₀,
+T(u, v) = a_u·a_v - z_u·z_v, so the sum over pairs costs what FM's does.
+
+It departs from the paper by adding a bias and linear weights, which matter at low click rates, and
+by training ũ with AdaGrad and an L2 penalty.
+"""
+
+import numpy as np
+
+from nightrank.arrays import Floats, kernel
+from nightrank.components.kernels.vector import LANES, load, splat, store, total
+from nightrank.components.models.descent import (
+    VECTOR_SQUARES,
+    WEIGHT,
+    Batch,
+    fetch_ahead,
+    residual,
+    step_weight,
+)
+from nightrank.components.models.fm import FactorisationMachine
+from nightrank.components.scoring.predictor import Predictor
+from nightrank.components.scoring.quadratic import Quadratic
+
+_INVERSE_HEIGHT = VECTOR_SQUARES + 1
+
+
+class LorentzFM(FactorisationMachine):
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
+        _step(table, batch, *self.step_settings(base_logit))
+
+    def predictor(self, table: Floats, base_logit: float) -> Predictor:
+        points = table[:, : self.dim]
+        inverse_height = 1 / np.sqrt(1 + (points**2).sum(axis=1, keepdims=True))
+        vectors = np.hstack([1 - inverse_height, points * inverse_height])
+        signs = np.array([1] + [-1] * self.dim, np.float32)
+        return Predictor.of(Quadratic(table[:, WEIGHT - LANES].copy(), vectors, signs), intercept=base_logit)
+
+
+@kernel
+def _step(
+    table: Floats,
+    batch: Batch,
+    base_logit: float,
+    rate: float,
+    l2: float,
+    vector_rate: float,
+    vector_l2: float,
+) -> None:
+    offsets, slots, values, labels, _ = batch
+    stride, one, half = table.shape[1], np.float32(1), np.float32(0.5)
+    width = max(stride - LANES, 0)
+    z_sums = np.empty(width, np.float32)
+    for row in range(len(labels)):
+        start, stop = offsets[row], offsets[row + 1]
+        logit, a_sum = base_logit, np.float32(0)
+        z_sums[:] = 0
+        for at in range(start, stop):
+            fetch_ahead(table, slots, at)
+            slot, x = slots[at], values[at]
+            squares = splat(0)
+            for lane in range(0, width, LANES):
+                squares += load(table, slot * stride + lane) * load(table, slot * stride + lane)
+            r = table[slot, width + _INVERSE_HEIGHT] = one / np.sqrt(one + total(squares))
+            for lane in range(0, width, LANES):
+                store(z_sums, lane, load(z_sums, lane) + x * r * load(table, slot * stride + lane))
+            a_sum += x * (one - r)
+            # A slot's pairing with itself, a² - ‖z‖², is -2r(1 - r).
+            logit += x * (table[slot, width + WEIGHT] + x * r * (one - r))
+        squares = splat(0)
+        for lane in range(0, width, LANES):
+            squares += load(z_sums, lane) * load(z_sums, lane)
+        norm = total(squares)
+        error = residual(logit + half * (a_sum * a_sum - norm), labels[row])
+
+        for at in range(start, stop):
+            slot, x = slots[at], values[at]
+            r, gradient = table[slot, width + _INVERSE_HEIGHT], error * x
+            step_weight(table, slot, width, gradient, rate, l2)
+            products = splat(0)
+            for lane in range(0, width, LANES):
+                products += load(z_sums, lane) * load(table, slot * stride + lane)
+            radial = gradient * r * r * r * (a_sum + total(products) + x * (r + r - one))
+            table[slot, width + VECTOR_SQUARES] += gradient * gradient * r * r * norm / np.float32(width)
+            size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+            for lane in range(0, width, LANES):
+                u = load(table, slot * stride + lane)
+                change = (radial + vector_l2) * u - gradient * r * load(z_sums, lane)
+                store(table, slot * stride + lane, u - size * change)

@@ -1,0 +1,113 @@
+"""MLR, or LS-PLM (Gai 2017): p = Σ_r softmax(Ux)_r · sigmoid(w_r·x). One region is LR."""
+
+import numpy as np
+
+from nightrank.arrays import Floats, kernel
+from nightrank.components.kernels.vector import (
+    LANES,
+    aligned_zeros,
+    exp,
+    largest,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    whole_vectors,
+)
+from nightrank.components.models.descent import Batch, Penalty, Rate, SparseLearner, Width, fetch_ahead
+from nightrank.components.models.learner import Lesson
+from nightrank.components.scoring.mixture import Mixture, closed_gates
+from nightrank.components.scoring.predictor import Predictor
+
+
+class MixedLogisticRegression(SparseLearner):
+    regions: Width = 12
+    init_scale: Rate = 0.05
+    l1: Penalty = 0.0
+    l21: Penalty = 0.0
+    """On the length of each slot's row of parameters. It removes whole features."""
+
+    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
+        """A row holds the gates, the experts and one accumulator."""
+        slots, width = lesson.field_starts[-1], whole_vectors(self.regions)
+        table: Floats = aligned_zeros(slots, 2 * width + LANES)
+        table[:, : self.regions] = rng.standard_normal((slots, self.regions), np.float32) * self.init_scale
+        table[0, width : width + self.regions] = np.linspace(-0.5, 0.5, self.regions + 2)[1:-1]
+        table[:, 2 * width] = 1 / self.regions**2
+        return table
+
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
+        settings = np.array([base_logit, self.learning_rate, self.l2, self.l1, self.l21], np.float32)
+        _step(table, batch, closed_gates(self.regions), np.float32(self.regions), *settings)
+
+    def predictor(self, table: Floats, base_logit: float) -> Predictor:
+        experts = table[:, whole_vectors(self.regions) :][:, : self.regions].copy()
+        experts[0] += base_logit
+        return Predictor.of(Mixture(table[:, : self.regions].copy(), experts))
+
+
+@kernel
+def _step(
+    table: Floats,
+    batch: Batch,
+    closed: Floats,
+    regions: float,
+    base_logit: float,
+    rate: float,
+    l2: float,
+    l1: float,
+    l21: float,
+) -> None:
+    offsets, slots, values, labels, _ = batch
+    stride, width, one = table.shape[1], len(closed), np.float32(1)
+    work = np.empty(2 * width, np.float32)
+    for row in range(len(labels)):
+        start, stop = offsets[row], offsets[row + 1]
+        peaks = splat(-np.inf)
+        for lane in range(0, width, LANES):
+            gates, experts = load(closed, lane), splat(base_logit)
+            for at in range(start, stop):
+                fetch_ahead(table, slots, at)
+                gates += values[at] * load(table, slots[at] * stride + lane)
+                experts += values[at] * load(table, slots[at] * stride + width + lane)
+            store(work, lane, gates)
+            store(work, width + lane, experts)
+            peaks = maximum(peaks, gates)
+
+        # `fits` is each expert's probability of the true label.
+        peak, sign = largest(peaks), labels[row] + labels[row] - one
+        all_shares, likelihood = splat(0), splat(0)
+        for lane in range(0, width, LANES):
+            shares = exp(load(work, lane) - peak) * maximum(1 + load(closed, lane), 0)
+            fits = 1 / (1 + exp(-sign * load(work, width + lane)))
+            store(work, lane, shares)
+            store(work, width + lane, fits)
+            all_shares += shares
+            likelihood += shares * fits
+        to_prior, to_posterior = one / total(all_shares), one / total(likelihood)
+        squares = splat(0)
+        for lane in range(0, width, LANES):
+            shares, fits = load(work, lane), load(work, width + lane)
+            posterior = shares * fits * to_posterior
+            store(work, lane, shares * to_prior - posterior)
+            store(work, width + lane, sign * posterior * (fits - 1))
+            squares += load(work, width + lane) * load(work, width + lane)
+        spread = total(squares) / regions
+
+        for at in range(start, stop):
+            slot, x = slots[at], values[at]
+            table[slot, 2 * width] += x * x * spread
+            size = rate / np.sqrt(table[slot, 2 * width])
+            squares = splat(0)
+            for lane in range(0, 2 * width, LANES):
+                w = load(table, slot * stride + lane)
+                w -= size * (x * load(work, lane) + l2 * w)
+                w -= minimum(maximum(w, -size * l1), size * l1)
+                store(table, slot * stride + lane, w)
+                squares += w * w
+            if l21 > 0:
+                kept = max(one - size * l21 / (np.sqrt(total(squares)) + np.float32(1e-20)), np.float32(0))
+                for lane in range(0, 2 * width, LANES):
+                    store(table, slot * stride + lane, kept * load(table, slot * stride + lane))

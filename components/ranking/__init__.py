@@ -1,0 +1,1 @@
+"""From scores to checked, published lists."""

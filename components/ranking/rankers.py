@@ -1,0 +1,127 @@
+"""The three ways to make lists: a model over recalled candidates or over the catalogue, or one channel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from nightrank.arrays import Array, Floats, Ints, blocks, kernel
+from nightrank.components.kernels.top_n import Allowed, Lists, empty_lists, offer_runs
+from nightrank.components.model import Model
+from nightrank.components.recall.channel import Channel, Pairs
+from nightrank.components.recall.recall import TRENDING, Candidates, Recall
+from nightrank.components.scoring.rows import Side
+from nightrank.feature_store.snapshot import Snapshot
+
+_PAIRS_AT_A_TIME = 32768
+
+
+@dataclass(frozen=True)
+class Ranked:
+    users: Ints
+    items: Ints
+    """A row for each user, best first; -1 is an empty place."""
+    scores: Floats
+    sources: Array
+    """Places in the ranker's `sources`."""
+
+
+class Ranker(Protocol):
+    sources: list[str]
+
+    def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked: ...
+
+
+def model_ranker(model: Model, recall: Recall) -> Ranker:
+    catalogue = recall.snapshot.history.config.ranking.mode == "catalogue"
+    return CatalogueRanker(model, recall.snapshot) if catalogue else CandidateRanker(model, recall)
+
+
+class CatalogueRanker(Channel):
+    """Exact over every eligible item. With a cheap model, it is also the pre-rank channel."""
+
+    def __init__(self, model: Model, snapshot: Snapshot) -> None:
+        self.sources = ["catalogue"]
+        self._user_parts = _user_parts(model, snapshot)
+        eligible = np.flatnonzero(snapshot.eligible).astype(np.int32)
+        self._scorer = model.predictor.catalogue(_item_parts(model, snapshot), eligible)
+
+    def propose(self, users: Ints, allowed: Allowed, length: int) -> Lists:
+        return self._scorer.top(self._user_parts(users), allowed, length)
+
+    def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked:
+        items, logits = self.propose(users, allowed, length)
+        return Ranked(users, items, expit(logits), np.zeros(items.shape, np.int8))
+
+
+class CandidateRanker:
+    def __init__(self, model: Model, recall: Recall) -> None:
+        self.sources = list(recall.channels)
+        self._model, self._recall = model, recall
+        self._user_parts = _user_parts(model, recall.snapshot)
+        self._item_parts = _item_parts(model, recall.snapshot)
+
+    def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked:
+        candidates = self._recall.candidates(users, allowed)
+        ranked = _best(candidates, self._logits(candidates.pairs), allowed, length)
+        expit(ranked.scores, out=ranked.scores)
+        return ranked
+
+    def _logits(self, pairs: Pairs) -> Floats:
+        user_parts, features = self._user_parts(pairs.users), self._recall.pair_features(pairs)
+        logits = np.empty(len(features), np.float32)
+        for block in blocks(len(logits), _PAIRS_AT_A_TIME):
+            encoded = self._model.encoder.encode_side(
+                Side.PAIR, type(features)(features.names, features.numbers[block])
+            )
+            pointers = pairs.user_rows[block], pairs.items[block]
+            logits[block] = self._model.predictor.pair_logits(
+                user_parts, self._item_parts, encoded, *pointers
+            )
+        return logits
+
+
+class ChannelRanker:
+    """A channel's own order, filled up from trending. Its scores, 1/position, only order the items."""
+
+    def __init__(self, name: str, recall: Recall) -> None:
+        self.sources = list(dict.fromkeys([name, TRENDING]))
+        self._recall = recall
+
+    def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked:
+        proposals = [self._recall.proposals(name, users, allowed) for name in self.sources]
+        candidates = self._recall.merge(users, proposals, by_rank=False)
+        pairs = candidates.pairs
+        positions = np.arange(1, len(pairs.items) + 1) - pairs.offsets[pairs.user_rows]
+        return _best(candidates, (1 / positions).astype(np.float32), allowed, length)
+
+
+def _user_parts(model: Model, snapshot: Snapshot) -> Callable[[Ints], list[Array]]:
+    return lambda users: model.predictor.parts(
+        Side.USER, model.encoder.encode_side(Side.USER, snapshot.users(users))
+    )
+
+
+def _item_parts(model: Model, snapshot: Snapshot) -> list[Array]:
+    return model.predictor.parts(Side.ITEM, model.encoder.encode_side(Side.ITEM, snapshot.items))
+
+
+def _best(candidates: Candidates, scores: Floats, allowed: Allowed, length: int) -> Ranked:
+    pairs = candidates.pairs
+    lists = empty_lists(len(pairs.users), length)
+    offer_runs(lists, allowed, pairs.offsets, pairs.items, scores)
+    sources = _sources_of(lists.items, pairs.offsets, pairs.items, candidates.sources, len(allowed.eligible))
+    return Ranked(pairs.users, *lists, sources)
+
+
+@kernel
+def _sources_of(listed: Ints, offsets: Array, items: Ints, sources: Array, catalogue: int) -> Array:
+    found, by_item = np.zeros(listed.shape, np.int8), np.zeros(catalogue, np.int8)
+    for user in range(len(listed)):
+        for pair in range(offsets[user], offsets[user + 1]):
+            by_item[items[pair]] = sources[pair]
+        for place in range(listed.shape[1]):
+            found[user, place] = by_item[listed[user, place]]
+    return found

@@ -1,0 +1,1 @@
+"""Channels that propose candidates, and the features of a user-item pair."""

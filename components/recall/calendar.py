@@ -1,0 +1,61 @@
+"""When learned channels are fitted, and the cache of their fits.
+
+A day uses the fit from the last calendar cutoff on or before it, whether that day is being trained
+on or ranked for. A fit sees only events before its cutoff, so no score has seen its own label.
+"""
+
+import hashlib
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nightrank.arrays import Array
+from nightrank.feature_store.history import History
+from nightrank.feature_store.snapshot import Snapshot
+from nightrank.files import replacing
+
+_VERSION = 1
+"""Raise it when a channel's fitting changes, so that older fits are not reused."""
+
+_Fitted = TypeVar("_Fitted")
+
+
+class FitCalendar:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._fits: dict[tuple[str, int], Any] = {}
+        self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
+
+    def cutoff(self, day: int) -> int:
+        return day - day % self._history.config.recall.refit_days
+
+    def fit_for(self, name: str, day: int, fit: Callable[[Snapshot], _Fitted]) -> _Fitted:
+        """Call `fit` once for each cutoff, with the snapshot of that day."""
+        key = name, self.cutoff(day)
+        with self._locks[key]:
+            if key not in self._fits:
+                self._fits[key] = fit(Snapshot(self._history, key[1]))
+            return self._fits[key]  # type: ignore[no-any-return]
+
+    def cached(
+        self, name: str, cutoff: int, inputs: Sequence[Array], compute: Callable[[], Sequence[Array]]
+    ) -> Sequence[Array]:
+        """What `compute` gave on an earlier night, if its inputs were the same."""
+        config = self._history.config
+        digest = hashlib.sha256(f"{_VERSION}:{config.seed}:{[each.shape for each in inputs]}".encode())
+        for array in inputs:
+            digest.update(np.ascontiguousarray(array).data)
+        folder = config.workspace_path / "recall"
+        path = folder / f"{name}-{cutoff}-{digest.hexdigest()[:24]}.npz"
+        if path.exists():
+            with np.load(path, allow_pickle=False) as stored:
+                return list(stored.values())
+        arrays = compute()
+        for outdated in folder.glob(f"{name}-{cutoff}-*.npz"):
+            outdated.unlink()
+        with replacing(path) as draft, draft.open("wb") as stream:
+            np.savez(stream, *arrays, allow_pickle=False)
+        return arrays

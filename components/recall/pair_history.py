@@ -1,0 +1,98 @@
+"""Pair features from the user's own past with the very item."""
+
+import numpy as np
+
+from nightrank.arrays import Floats, Ints, Offsets, kernel
+from nightrank.components.recall.channel import Pairs
+from nightrank.feature_store.counters import DECAY, HALF_LIVES
+from nightrank.feature_store.snapshot import Snapshot
+
+_VISIT_DECAYS = (0.6, 0.9, 1.0)
+_NAMES = (
+    *(f"pair_taken_{days}d" for days in HALF_LIVES),
+    *(f"pair_visit_share_{decay}" for decay in _VISIT_DECAYS),
+    "pair_shown_1d",
+    "pair_shown_16d",
+    "pair_idle_days",
+    "pair_idle_visits",
+    "pair_overdue",
+)
+_SHARES, _SHOWN, _IDLE_DAYS, _IDLE_VISITS, _OVERDUE = 4, 7, 9, 10, 11
+_DAYS_TAKEN, _OLDEST = 12, 13
+
+
+def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
+    """A *visit* is a day on which the user had any event."""
+    config, timeline = snapshot.history.config, snapshot.history.timeline
+    if config.ranking.exclude_seen and not config.labelled:
+        return {}
+    values = np.empty((len(_NAMES), len(pairs.items)), np.float32)
+    columns = timeline.items, timeline.days, timeline.shown, timeline.taken
+    spans = timeline.spans(pairs.users, snapshot.day)
+    _features(
+        *spans, *columns, snapshot.day, DECAY, len(snapshot.eligible), pairs.offsets, pairs.items, values
+    )
+    features = dict(zip(_NAMES, values, strict=True))
+    if not config.labelled:
+        return {name: column for name, column in features.items() if "shown" not in name}
+    if config.ranking.exclude_seen:
+        return {name: features[name] for name in ("pair_taken_16d", *_NAMES[_SHOWN : _IDLE_DAYS + 1])}
+    return features
+
+
+@kernel
+def _features(
+    starts: Offsets,
+    stops: Offsets,
+    items: Ints,
+    days: Ints,
+    shown: Floats,
+    taken: Floats,
+    day: int,
+    decay: Floats,
+    catalogue: int,
+    offsets: Offsets,
+    wanted: Ints,
+    values: Floats,
+) -> None:
+    """Walks each user's rows from the newest. Row 0 of `sums` stands for an item with no past."""
+    place = np.zeros(catalogue, np.int32)
+    sums = np.zeros((1 + (stops - starts).max() if len(starts) else 1, _OLDEST + 1), np.float32)
+    sums[0, _IDLE_DAYS : _OVERDUE + 1] = np.nan
+    weights, totals = np.empty(len(_VISIT_DECAYS), np.float32), np.empty(len(_VISIT_DECAYS), np.float32)
+    for user in range(len(starts)):
+        used = visits = 0
+        weights[:], totals[:] = 1, 1
+        for row in range(stops[user] - 1, starts[user] - 1, -1):
+            if row + 1 < stops[user] and days[row] != days[row + 1]:
+                visits += 1
+                for at in range(len(weights)):
+                    weights[at] = max(weights[at] * _VISIT_DECAYS[at], 1e-20)
+                    totals[at] += weights[at]
+            if place[items[row]] == 0:
+                used += 1
+                place[items[row]] = used
+                sums[used] = 0
+                sums[used, _IDLE_DAYS], sums[used, _IDLE_VISITS] = day - days[row], visits
+            own, age = place[items[row]], min(day - 1 - days[row], len(decay) - 1)
+            for at in range(_SHARES):
+                sums[own, at] += taken[row] * decay[age, at]
+            sums[own, _SHOWN] += shown[row] * decay[age, 0]
+            sums[own, _SHOWN + 1] += shown[row] * decay[age, 2]
+            if taken[row]:
+                for at in range(len(weights)):
+                    sums[own, _SHARES + at] += weights[at]
+                sums[own, _DAYS_TAKEN] += 1
+                sums[own, _OLDEST] = day - days[row]
+        for own in range(1, used + 1):
+            for at in range(len(weights)):
+                sums[own, _SHARES + at] /= totals[at]
+            # Days since the last time, over the usual gap between times.
+            span = sums[own, _OLDEST] - sums[own, _IDLE_DAYS]
+            repeats = sums[own, _DAYS_TAKEN] - 1
+            sums[own, _OVERDUE] = sums[own, _IDLE_DAYS] * repeats / span if repeats > 0 else np.nan
+        for pair in range(offsets[user], offsets[user + 1]):
+            for at in range(len(values)):
+                values[at, pair] = sums[place[wanted[pair]], at]
+        for row in range(starts[user], stops[user]):
+            place[items[row]] = 0

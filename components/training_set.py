@@ -1,0 +1,140 @@
+"""Splitting the windows by time into training, validation and test rows, within a budget of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nightrank.arrays import in_threads
+from nightrank.components.encoding import Encoder, Examples
+from nightrank.components.recall.calendar import FitCalendar
+from nightrank.components.scoring.rows import Rows
+from nightrank.components.windows import Window, examples_of, keep_negatives, windows_of
+from nightrank.config import Config
+from nightrank.feature_store.history import History
+
+_ENOUGH_OF_EACH_LABEL = 500
+_MAX_HELD_OUT_SHARE = 0.15
+_MIN_OF_EACH_LABEL = 3
+_MIN_TRAINING_WINDOWS = 8
+_NEGATIVES_A_POSITIVE = 10
+_SAMPLE_FROM_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Examples
+    valid: Examples
+    test: Examples
+    negative_share: float
+    """Of the training rows. The other two keep every negative."""
+    test_windows: list[Window]
+    periods: dict[str, tuple[int, int]]
+    """The first and last day of each split."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Encoded once, and shared by all candidates."""
+
+    encoder: Encoder
+    train: Rows
+    negative_share: float
+    valid: Rows | None = None
+    test: Rows | None = None
+
+
+def build_splits(history: History, calendar: FitCalendar) -> Splits | None:
+    """None when the log is too small to learn from and to test on."""
+    config, windows = history.config, windows_of(history)
+    rows_each = 1.0 if config.labelled else 3.0 * max(config.recall.per_channel, config.ranking.top_n)
+
+    def whole(window: Window) -> Examples:
+        user_share = config.training.max_rows / 4 / (window.size * rows_each)
+        return examples_of(history, calendar, window, user_share, 1.0)
+
+    if len(windows) < 3:
+        return (
+            _split_within_days([whole(window) for window in windows[::-1]], windows)
+            if config.labelled and windows
+            else None
+        )
+    limit = _MAX_HELD_OUT_SHARE * sum(window.size for window in windows)
+    tested, test = _hold_out(windows[:-2], map(whole, windows), limit)
+    older = windows[len(tested) :]
+    validated, valid = _hold_out(older[:-1], map(whole, older), limit)
+    older = older[len(validated) :]
+
+    rate = (valid.labels.sum() + 1) / (len(valid) + 2)
+    rows = np.array([window.size * rows_each for window in older])
+    negative_share = _negative_share(config, rows.sum(), rate)
+    reach = np.cumsum(rows * (rate + negative_share * (1 - rate)))
+    count = max(_MIN_TRAINING_WINDOWS, np.searchsorted(reach, config.training.max_rows, "right"))
+    trained, user_share = older[:count], config.training.max_rows / reach[:count][-1]
+
+    def sampled(window: Window) -> Examples:
+        return examples_of(history, calendar, window, user_share, negative_share)
+
+    train = Examples.concat(list(in_threads(sampled, trained[::-1], config.threads)))
+    named = {"train": trained, "valid": validated, "test": tested}
+    periods = {name: (some[-1].start, some[0].stop - 1) for name, some in named.items()}
+    return _if_usable(Splits(train, valid, test, negative_share, tested, periods))
+
+
+def encode_splits(splits: Splits, config: Config) -> TrainingSet:
+    encoder = Encoder.fit(splits.train, config.training.min_count)
+    train, valid, test = in_threads(encoder.encode, (splits.train, splits.valid, splits.test), config.threads)
+    return TrainingSet(encoder, train, splits.negative_share, valid, test)
+
+
+def encode_everything(splits: Splits, config: Config) -> TrainingSet:
+    """All three splits as one, for the refit. Values that only the newest days hold get slots too."""
+    rng = np.random.default_rng(config.seed)
+    newest = [
+        part.take(np.flatnonzero(keep_negatives(part.labels, splits.negative_share, rng)))
+        for part in (splits.valid, splits.test)
+    ]
+    examples = Examples.concat([splits.train, *newest])
+    encoder = Encoder.fit(examples, config.training.min_count)
+    return TrainingSet(encoder, encoder.encode(examples), splits.negative_share)
+
+
+def _hold_out(
+    windows: list[Window], built: Iterator[Examples], limit: float
+) -> tuple[list[Window], Examples]:
+    """The newest window, widened backwards while it is thin and its size is below `limit`."""
+    parts: list[Examples] = []
+    for count in range(1, len(windows) + 1):
+        parts.insert(0, next(built))
+        rarer = _rarer_label(*parts)
+        large = sum(window.size for window in windows[:count]) >= limit
+        if rarer >= (_MIN_OF_EACH_LABEL if large else _ENOUGH_OF_EACH_LABEL):
+            break
+    return windows[: len(parts)], Examples.concat(parts)
+
+
+def _split_within_days(parts: list[Examples], windows: list[Window]) -> Splits | None:
+    """A log of one or two days is cut by the time of day. Its rows are in that order already."""
+    examples = Examples.concat(parts)
+    cuts = (len(examples) * np.array([1 - 2 * _MAX_HELD_OUT_SHARE, 1 - _MAX_HELD_OUT_SHARE])).astype(int)
+    train, valid, test = map(examples.take, np.split(np.arange(len(examples)), cuts))
+    period = windows[-1].start, windows[0].stop - 1
+    return _if_usable(Splits(train, valid, test, 1.0, [], dict.fromkeys(("train", "valid", "test"), period)))
+
+
+def _negative_share(config: Config, rows: float, rate: float) -> float:
+    if config.training.keep_negatives != "auto":
+        return config.training.keep_negatives
+    return float(min(1, max(_NEGATIVES_A_POSITIVE * rate / (1 - rate), _SAMPLE_FROM_ROWS / rows)))
+
+
+def _rarer_label(*parts: Examples) -> int:
+    positives = sum(int(part.labels.sum()) for part in parts)
+    return min(positives, sum(map(len, parts)) - positives)
+
+
+def _if_usable(splits: Splits) -> Splits | None:
+    enough = all(
+        _rarer_label(part) >= _MIN_OF_EACH_LABEL for part in (splits.train, splits.valid, splits.test)
+    )
+    return splits if enough else None

@@ -1,0 +1,1 @@
+"""Checks on the data, run by Great Expectations."""

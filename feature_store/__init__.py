@@ -1,0 +1,1 @@
+"""DuckDB and Parquet: sources, stored events and point-in-time features."""

@@ -1,0 +1,54 @@
+"""Raw feature rows for users, for items or for pairs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from nightrank.arrays import Array, Floats
+
+
+@dataclass(frozen=True)
+class Frame:
+    names: tuple[str, ...]
+    numbers: Floats
+    """One column for each of `names`. NaN is a missing value."""
+    categories: Mapping[str, pa.Array] = field(default_factory=dict)
+    """Dictionary arrays, or lists of them for columns with several values."""
+
+    @classmethod
+    def of(cls, rows: int, columns: Mapping[str, Array | pa.Array]) -> "Frame":
+        numbers = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
+        matrix = np.empty((rows, len(numbers)), np.float32)
+        for at, column in enumerate(numbers.values()):
+            matrix[:, at] = column
+        return cls(tuple(numbers), matrix, {name: columns[name] for name in columns if name not in numbers})
+
+    @classmethod
+    def concat(cls, frames: Sequence["Frame"]) -> "Frame":
+        first = frames[0]
+        categories = {
+            name: pa.concat_arrays([frame.categories[name] for frame in frames]) for name in first.categories
+        }
+        return cls(first.names, np.concatenate([frame.numbers for frame in frames]), categories)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def columns(self) -> dict[str, Array | pa.Array]:
+        return {**dict(zip(self.names, self.numbers.T, strict=True)), **self.categories}
+
+    def take(self, rows: Array) -> "Frame":
+        categories = {name: column.take(rows) for name, column in self.categories.items()}
+        return Frame(self.names, self.numbers.take(rows, axis=0), categories)
+
+
+def memberships(column: pa.Array) -> tuple[Array, Array, pa.Array]:
+    """A category or tags column as (where each row's codes start, the codes, their dictionary)."""
+    if pa.types.is_list(column.type):
+        values, offsets = column.flatten(), column.offsets.to_numpy().astype(np.int64)
+        return offsets - offsets[0], values.indices.to_numpy(), values.dictionary
+    present = column.is_valid().to_numpy(zero_copy_only=False)
+    return np.concatenate([[0], np.cumsum(present)]), column.indices.drop_null().to_numpy(), column.dictionary

@@ -1,0 +1,157 @@
+"""Turning one source file into day-partitioned Parquet, with every row accounted for."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from nightrank.config import Config
+from nightrank.feature_store.casts import as_label, as_text, as_time, is_number, is_plausible
+from nightrank.feature_store.database import Database, identifier, literal
+from nightrank.feature_store.delimited import column_key
+from nightrank.feature_store.expressions import Expression, column_or_expression, parse_expression
+from nightrank.feature_store.sources import SourceFile, open_source
+
+
+class Tally(BaseModel):
+    """What became of a file's rows of one day."""
+
+    day: int | None
+    """None for the rows whose time is unknown."""
+    kept: int = 0
+    filtered: int = 0
+    no_user: int = 0
+    unreadable: int = 0
+    time_sum: int = 0
+    """With `kept`, a quick hint that two files may hold the same rows."""
+
+
+class Receipt(BaseModel):
+    tallies: list[Tally] = []
+    first_fault: str | None = None
+    integer_users: bool = True
+    integer_items: bool = True
+
+
+def stored_name(column: str) -> str:
+    """Where a source column is kept, clear of the fixed columns' names."""
+    return identifier(f"source:{column_key(column)}")
+
+
+def kept_columns(config: Config) -> dict[str, str]:
+    """The source columns that are stored as text, each with the setting that names it."""
+    events = config.events
+    columns = dict.fromkeys(events.context, "events.context")
+    if events.id:
+        columns[events.id] = "events.id"
+    for expectation in config.validation.expectations:
+        if expectation.table == "events":
+            columns |= dict.fromkeys(expectation.columns, "validation.expectations")
+    return {column_key(column): setting for column, setting in columns.items()}
+
+
+def ingest_file(db: Database, config: Config, path: Path, folder: Path) -> Receipt:
+    """Write the kept rows to `folder/day=…/`, and the unreadable ones to `folder/set_aside.parquet`."""
+    events = config.events
+    label = column_or_expression(events.label, "events.label") if events.label else None
+    where = parse_expression(events.where, "events.where") if events.where else None
+    needed = {events.user: "events.user", events.item: "events.item", events.time: "events.time"}
+    needed |= kept_columns(config) | (label.columns if label else {}) | (where.columns if where else {})
+
+    with open_source(db, config, path, events, needed) as source:
+        if source is None:
+            return Receipt()
+        _parse(db, config, source, label, where)
+        faults = db.execute("SELECT rowid, fault FROM parsed WHERE fate = 'unreadable'").fetchall()
+        set_aside = source.set_aside(db, dict(faults))
+
+    db.execute(f"""
+        COPY (SELECT * EXCLUDE (fate, fault) FROM parsed WHERE fate = 'kept')
+        TO {literal(folder)} (FORMAT parquet, PARTITION_BY (day), WRITE_PARTITION_COLUMNS, OVERWRITE_OR_IGNORE)
+    """)
+    tallies = _tally(db)
+    db.execute("DROP TABLE parsed")
+    if set_aside:
+        tallies.append(Tally(day=None, unreadable=len(set_aside) - len(faults)))
+        rows = [{"file": source.name, **asdict(row)} for row in set_aside]
+        pq.write_table(pa.Table.from_pylist(rows), folder / "set_aside.parquet")
+    return Receipt(
+        tallies=tallies,
+        first_fault=f"line {set_aside[0].line}: {set_aside[0].reason}" if set_aside else None,
+        integer_users=is_number(source.types[column_key(events.user)]),
+        integer_items=is_number(source.types[column_key(events.item)]),
+    )
+
+
+def _parse(
+    db: Database, config: Config, source: SourceFile, label: Expression | None, where: Expression | None
+) -> None:
+    """Fill the table `parsed`: a row for each of the file's, in order, with its fate."""
+    events = config.events
+
+    def column(name: str) -> tuple[str, str]:
+        return identifier(column_key(name)), source.types[column_key(name)]
+
+    label_sql = label.to_sql(db, source.relation, source.types, condition=False) if label else "1"
+    where_sql = where.to_sql(db, source.relation, source.types, condition=True) if where else "true"
+    stored = "".join(f", {as_text(*column(name))} AS {stored_name(name)}" for name in kept_columns(config))
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE parsed AS
+        WITH typed AS (
+            SELECT
+                {as_text(*column(events.user))} AS user,
+                {as_text(*column(events.item))} AS item,
+                {as_time(*column(events.time), events.time_format)} AS moment,
+                {as_text(*column(events.time))} AS written_time,
+                try({label_sql}) AS written_label,
+                try(coalesce({where_sql}, false)) AS wanted
+                {stored}
+            FROM {source.relation}
+        ),
+        dated AS (
+            SELECT
+                * EXCLUDE (moment, written_label),
+                CASE WHEN {is_plausible("moment")} THEN moment END AS time,
+                {as_label("written_label")} AS label
+            FROM typed
+        ),
+        judged AS (
+            SELECT
+                *,
+                CASE
+                    WHEN wanted IS NULL THEN 'events.where cannot read a value'
+                    WHEN written_time IS NULL THEN 'the time is empty'
+                    WHEN time IS NULL THEN 'the time "' || left(written_time, 60)
+                        || '" cannot be read; events.time_format names its form'
+                    WHEN item IS NULL THEN 'the item is empty'
+                    WHEN label IS NULL THEN 'the label is empty or cannot be computed'
+                END AS fault
+            FROM dated
+        )
+        SELECT
+            * EXCLUDE (written_time, wanted),
+            time::DATE AS day,
+            CASE
+                WHEN NOT wanted THEN 'filtered'
+                WHEN user IS NULL THEN 'no_user'
+                WHEN fault IS NOT NULL THEN 'unreadable'
+                ELSE 'kept'
+            END AS fate
+        FROM judged
+    """)
+
+
+def _tally(db: Database) -> list[Tally]:
+    rows = db.execute("""
+        SELECT
+            day - DATE '1970-01-01',
+            count(*) FILTER (fate = 'kept'),
+            count(*) FILTER (fate = 'filtered'),
+            count(*) FILTER (fate = 'no_user'),
+            count(*) FILTER (fate = 'unreadable'),
+            coalesce(sum(epoch_us(time)) FILTER (fate = 'kept'), 0)
+        FROM parsed GROUP BY day ORDER BY day
+    """).fetchall()
+    return [Tally(**dict(zip(Tally.model_fields, row, strict=True))) for row in rows]

@@ -1,0 +1,143 @@
+"""Reading the users and items tables, and the blocked pairs, into DuckDB."""
+
+from dataclasses import dataclass
+
+import duckdb
+
+from nightrank.config import Config
+from nightrank.config.schema import FileFormat, SideTable
+from nightrank.days import day_date
+from nightrank.errors import DataError
+from nightrank.feature_store.casts import as_text, as_time, is_number, is_plausible
+from nightrank.feature_store.database import Database, column_types, first_line, identifier
+from nightrank.feature_store.delimited import column_key
+from nightrank.feature_store.expressions import parse_expression
+from nightrank.feature_store.sources import find_files, open_source
+
+ID = identifier("row:id")
+TIME = identifier("row:time")
+
+
+@dataclass(frozen=True)
+class LoadedTable:
+    """The DuckDB table `name`: the file's columns, beside ID as text and TIME (null without one)."""
+
+    name: str
+    settings: SideTable
+    id_column: str
+    types: dict[str, str]
+    """The file's own columns."""
+
+    @property
+    def integer_ids(self) -> bool:
+        return is_number(self.types[self.id_column])
+
+
+@dataclass(frozen=True)
+class SideTables:
+    users: LoadedTable | None
+    items: LoadedTable | None
+
+    @property
+    def present(self) -> list[LoadedTable]:
+        return [table for table in (self.users, self.items) if table]
+
+
+def load_side_tables(db: Database, config: Config, before: int) -> SideTables:
+    """Load the rows known before day `before`. Also creates `blocked(user, item)`."""
+    items, rules = config.items, dict.fromkeys(config.ranking.max_per, "ranking.max_per")
+    if items.where:
+        rules |= parse_expression(items.where, "items.where").columns
+    for setting in ("available_from", "available_until"):
+        if column := getattr(items, setting):
+            rules[column] = f"items.{setting}"
+    _load_blocked(db, config)
+    return SideTables(
+        _load_table(db, config, "users", config.users, config.events.user, {}, before),
+        _load_table(db, config, "items", items, config.events.item, rules, before),
+    )
+
+
+def _load_table(
+    db: Database,
+    config: Config,
+    name: str,
+    settings: SideTable | None,
+    default_id: str,
+    rules: dict[str, str],
+    before: int,
+) -> LoadedTable | None:
+    if settings is None or settings.path is None:
+        return None
+    id_column = settings.id or default_id
+    needed = {id_column: f"{name}.id", **dict.fromkeys(settings.types, f"{name}.types"), **rules}
+    if settings.time:
+        needed[settings.time] = f"{name}.time"
+    for expectation in config.validation.expectations:
+        if expectation.table == name:
+            needed |= dict.fromkeys(expectation.columns, "validation.expectations")
+    ids = {"row:id": id_column}
+    types = _read_all(db, config, name, settings.path, settings, needed, ids)
+
+    db.execute(f"ALTER TABLE {name} ADD COLUMN {TIME} TIMESTAMPTZ")
+    if settings.time:
+        column = identifier(column_key(settings.time))
+        time = as_time(column, types[column_key(settings.time)], settings.time_format)
+        db.execute(f"UPDATE {name} SET {TIME} = {time} WHERE {is_plausible(time)}")
+        for (written,) in db.execute(f"SELECT {column} FROM {name} WHERE {TIME} IS NULL LIMIT 1").fetchall():
+            raise DataError(
+                f'{name}.time: "{written or ""}" cannot be read as a time. Set {name}.time_format.'
+            )
+        db.execute(f"DELETE FROM {name} WHERE {TIME}::DATE >= ?", [day_date(before)])
+    return LoadedTable(name, settings, column_key(id_column), types)
+
+
+def _load_blocked(db: Database, config: Config) -> None:
+    blocked = config.ranking.blocked
+    if blocked is None:
+        db.execute("CREATE OR REPLACE TABLE blocked (user VARCHAR, item VARCHAR)")
+        return
+    ids = {"row:user": blocked.user or config.events.user, "row:item": blocked.item or config.events.item}
+    needed = dict.fromkeys(ids.values(), "ranking.blocked")
+    _read_all(db, config, "blocked", blocked.path, blocked, needed, ids)
+    db.execute(
+        'CREATE OR REPLACE TABLE blocked AS SELECT "row:user" AS user, "row:item" AS item FROM blocked'
+    )
+
+
+def _read_all(
+    db: Database,
+    config: Config,
+    table: str,
+    pattern: str,
+    form: FileFormat,
+    needed: dict[str, str],
+    ids: dict[str, str],
+) -> dict[str, str]:
+    """Read every matching file into `table`, adding each of `ids` as text. Blank rows are dropped."""
+    parts = []
+    for path in find_files(config, pattern, f"{table}.path"):
+        with open_source(db, config, path, form, needed) as source:
+            if source is None:
+                continue
+            texts = ", ".join(
+                f"{as_text(identifier(key), source.types[key])} AS {identifier(alias)}"
+                for alias, key in zip(ids, map(column_key, ids.values()), strict=True)
+            )
+            parts.append(f"part{len(parts)}")
+            db.execute(f"""
+                CREATE OR REPLACE TEMP TABLE {parts[-1]} AS
+                SELECT *, {texts} FROM {source.relation} WHERE trim(concat(*COLUMNS(*))) <> ''
+            """)
+            source.require_whole(db)
+    if not parts:
+        raise DataError(f"{table}.path: {pattern} is empty. It needs at least a header.")
+    try:
+        db.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {' UNION ALL BY NAME FROM '.join(parts)}")
+    except duckdb.Error as error:
+        raise DataError(
+            f"{table}.path: the files disagree on a column's type. {first_line(error)}"
+        ) from error
+    for part in parts:
+        db.execute(f"DROP TABLE {part}")
+    return {column: kind for column, kind in column_types(db, table).items() if column not in ids}

@@ -1,0 +1,144 @@
+"""User and item features as they stood when a day began.
+
+Training, ranking and `predict` all call these methods, each for its own day, so there is no skew.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from nightrank.arrays import Array, Flags, Floats, Ints, owners_of, ranges
+from nightrank.feature_store.counters import HALF_LIVES, Counts
+from nightrank.feature_store.delimited import column_key
+from nightrank.feature_store.entities import NEVER, Entities
+from nightrank.feature_store.frame import Frame, memberships
+from nightrank.feature_store.history import MAX_CONTEXT_GROUPS, Context, History
+
+PRIOR_POSITIVES = 2.0
+"""Rates start as if this many positives had been both seen and expected."""
+
+Columns = dict[str, Array | pa.Array]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    history: History
+    day: int
+
+    def users(self, codes: Ints, contexts: Ints | None = None) -> Frame:
+        """A row for each user in the given context, by default the one that ranking assumes."""
+        history = self.history
+        contexts = self.usual_contexts(codes) if contexts is None else contexts
+        counts = history.by_user.before(self.day, codes)
+        columns = history.users.columns(codes, self.day) | self._ages(history.users, codes, counts)
+        columns |= _by_horizon("user_visits", counts.sums["visits"])
+        columns |= self._activity("user", counts.sums)
+        for context, values in zip(history.contexts, contexts.T, strict=True):
+            columns[f"context.{context.name}"] = _context_column(context, values)
+            if len(context.values) <= MAX_CONTEXT_GROUPS:
+                sums = context.by_user.before(self.day, context.keys(codes, values)).sums
+                columns |= self._activity(f"user_by_{context.name}", sums)
+        return Frame.of(len(codes), columns)
+
+    @cached_property
+    def items(self) -> Frame:
+        """A row for every item code."""
+        items, sums = self.history.items, self.item_counts.sums
+        codes = np.arange(items.unknown + 1)
+        columns = items.columns(codes, self.day) | self._ages(items, codes, self.item_counts)
+        columns |= self._activity("item", sums) | _popularity("item", sums["taken"], sums["taken"].sum(0))
+        for name, members in self.item_groups.items():
+            # The totals of each value's items, averaged over the values that an item has.
+            totals = {measure: members @ (members.sign().T @ values) for measure, values in sums.items()}
+            columns |= self._activity(name, totals, horizons=(1, 3))
+        return Frame.of(len(codes), columns)
+
+    @cached_property
+    def item_counts(self) -> Counts:
+        return self.history.by_item.before(self.day, np.arange(self.history.items.unknown + 1))
+
+    @cached_property
+    def item_groups(self) -> dict[str, scipy.sparse.csr_array]:
+        """For each category or tags attribute, an item-by-value matrix whose rows sum to one or none."""
+        items = self.history.items
+        columns = items.columns(np.arange(items.unknown + 1), self.day)
+        names = [f"item.{a.name}" for a in items.attributes if a.kind in ("category", "tags")]
+        return {name: membership_matrix(columns[name]) for name in names}
+
+    @cached_property
+    def eligible(self) -> Flags:
+        return self.history.catalogue.eligible(self.day, self.item_counts.idle_days)
+
+    def usual_contexts(self, codes: Ints) -> Ints:
+        """For each context: the configured value, else the user's usual, else the most common."""
+        stated = {column_key(name): value for name, value in self.history.config.ranking.context.items()}
+        chosen = np.empty((len(codes), len(self.history.contexts)), np.int32)
+        for context, column in zip(self.history.contexts, chosen.T, strict=True):
+            if context.name in stated:
+                column[:] = context_codes(context, pa.array([stated[context.name]]))
+                continue
+            size, keys = len(context.values) + 1, context.by_user.keys
+            column[:] = context.overall.before(self.day, np.arange(size)).sums["shown"][:, -1].argmax()
+            rows, offsets = ranges(*(np.searchsorted(keys, context.keys(codes, end)) for end in (0, size)))
+            shown = context.by_user.before(self.day, keys[rows]).sums["shown"][:, -1]
+            owners = owners_of(offsets)
+            order = np.lexsort((-shown, owners))
+            best = order[np.flatnonzero(np.diff(owners, prepend=-1))]
+            best = best[shown[best] > 0]
+            column[owners[best]] = keys[rows[best]] % size
+        return chosen
+
+    def _ages(self, entities: Entities, codes: Array, counts: Counts) -> Columns:
+        first = np.full(len(codes), NEVER)
+        first[codes < len(entities)] = entities.first_day[codes[codes < len(entities)]]
+        known_days = np.where(first < self.day, self.day - first, np.nan)
+        return {f"{entities.side}_known_days": known_days, f"{entities.side}_idle_days": counts.idle_days}
+
+    def _activity(
+        self, key: str, sums: dict[str, Floats], horizons: tuple[int, ...] = (0, 1, 2, 3)
+    ) -> Columns:
+        """With labels: volume, and the log of positives over expected positives. Without: volume, repeats."""
+        if self.history.config.labelled:
+            lift = np.log((sums["taken"] + PRIOR_POSITIVES) / (sums["expected"] + PRIOR_POSITIVES))
+            shown = _by_horizon(f"{key}_shown", sums["shown"], horizons)
+            return shown | _by_horizon(f"{key}_lift", lift, horizons)
+        columns = _by_horizon(f"{key}_taken", sums["taken"], horizons)
+        if "repeats" in sums:
+            columns[f"{key}_repeat_rate"] = sums["repeats"][:, -1] / (sums["taken"][:, -1] + PRIOR_POSITIVES)
+        return columns
+
+
+def context_codes(context: Context, values: pa.Array) -> Ints:
+    return np.asarray(pc.index_in(values, context.values).fill_null(len(context.values)), np.int32)
+
+
+def membership_matrix(column: pa.Array) -> scipy.sparse.csr_array:
+    offsets, codes, values = memberships(column)
+    sizes = np.diff(offsets)
+    weights = (1 / np.repeat(sizes, sizes)).astype(np.float32)
+    return scipy.sparse.csr_array((weights, codes, offsets.astype(np.int32)), (len(column), len(values)))
+
+
+def _context_column(context: Context, codes: Ints) -> Array | pa.Array:
+    if context.numbers is not None:
+        return context.numbers[codes]
+    known = pa.array(np.ascontiguousarray(codes), mask=codes == len(context.values))
+    return pa.DictionaryArray.from_arrays(known, context.values, safe=False)
+
+
+def _by_horizon(name: str, values: Floats, horizons: tuple[int, ...] = (0, 1, 2, 3)) -> Columns:
+    return {f"{name}_{HALF_LIVES[at]}d": values[:, at] for at in horizons}
+
+
+def _popularity(key: str, taken: Floats, total: Floats) -> Columns:
+    """Shares of all positives, which mean the same in busy and quiet weeks, and how they are moving."""
+    share = taken / (total + 1e-20)
+    trends = {
+        f"{key}_trend_{HALF_LIVES[at]}d": (taken[:, at] + 1) / (share[:, at + 1] * total[at] + 1)
+        for at in range(len(HALF_LIVES) - 1)
+    }
+    return _by_horizon(f"{key}_share", share) | trends

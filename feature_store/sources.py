@@ -1,0 +1,190 @@
+"""The one reader of users' files. Text is read as text; callers cast on purpose."""
+
+import glob
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import duckdb
+
+from nightrank.config import Config
+from nightrank.config.schema import FileFormat
+from nightrank.errors import DataError, did_you_mean
+from nightrank.feature_store.database import Database, column_types, first_line, identifier, literal
+from nightrank.feature_store.delimited import (
+    MAX_LINE_BYTES,
+    Layout,
+    as_utf8,
+    column_key,
+    physical_lines,
+    read_layout,
+)
+
+_PARQUET = {".parquet", ".pq", ".parq"}
+_JSON = {".jsonl", ".ndjson", ".json"}
+_DATA = _PARQUET | _JSON | {".csv", ".tsv", ".txt", ".dat"}
+_UNREADABLE = (
+    duckdb.InvalidInputException,
+    duckdb.ConversionException,
+    EOFError,
+    UnicodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@dataclass(frozen=True)
+class SetAside:
+    line: int
+    """In Parquet and JSON Lines, the number of the row."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    relation: str
+    """SQL for the rows, in file order, under their column keys."""
+    types: dict[str, str]
+    spellings: dict[str, str]
+    """Each column key's name as the file writes it."""
+    layout: Layout | None
+
+    def set_aside(self, db: Database, faulty_rows: Mapping[int, str]) -> list[SetAside]:
+        """Once the rows are read: the lines that did not split into fields, and the caller's faulty rows."""
+        if self.layout is None:
+            return [SetAside(row + 1, reason) for row, reason in sorted(faulty_rows.items())]
+        records = db.execute("""
+            SELECT line, min(error_message), bool_and(trim(csv_line) = '')
+            FROM reject_errors GROUP BY line
+        """).fetchall()
+        if not records and not faulty_rows:
+            return []
+        broken_at, row_at = physical_lines(self.layout, {record[0] for record in records}, faulty_rows)
+        found = [SetAside(broken_at.get(line, line), reason) for line, reason, blank in records if not blank]
+        found += [SetAside(row_at.get(row, row + 1), reason) for row, reason in faulty_rows.items()]
+        return sorted(found, key=lambda row: row.line)
+
+    def require_whole(self, db: Database) -> None:
+        """For the files in which no row may be lost."""
+        for row in self.set_aside(db, {}):
+            raise DataError(f"{self.name}, line {row.line}: {row.reason}")
+
+
+def find_files(config: Config, pattern: str, setting: str) -> list[Path]:
+    """The files that a path, folder or glob names, leaving out hidden ones and nightrank's own."""
+    given = config.root / Path(pattern).expanduser()
+    if given.is_file():
+        return [given]
+    if given.is_dir():
+        found = [path for path in _glob("**/*", given) if _DATA & set(_suffixes(path))]
+    else:
+        found = _glob(str(Path(pattern).expanduser()), config.root)
+    own = (config.workspace_path, config.output_path)
+    files = [
+        path
+        for path in found
+        if path.is_file() and not path.name.startswith("_") and not any(map(path.is_relative_to, own))
+    ]
+    if not files:
+        raise DataError(f"{setting}: there is no data file at {given}.")
+    return sorted(files)
+
+
+def display_name(config: Config, path: Path) -> str:
+    return str(path.relative_to(config.root) if path.is_relative_to(config.root) else path)
+
+
+@contextmanager
+def open_source(
+    db: Database, config: Config, path: Path, form: FileFormat, needed: Mapping[str, str]
+) -> Iterator[SourceFile | None]:
+    """Open a file that must hold the `needed` columns, each mapped to the setting that names it.
+
+    Yields None for an empty file. A fault met while the caller reads it is reported as the file's.
+    """
+    name = display_name(config, path)
+    db.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+    with tempfile.TemporaryDirectory(dir=config.workspace_path / "scratch") as scratch:
+        try:
+            source = _open(db, path, name, form, needed, Path(scratch))
+        except (*_UNREADABLE, OSError, duckdb.Error) as error:
+            raise DataError(f"{name} cannot be read: {first_line(error)}") from error
+        for column, setting in needed.items():
+            if source and column_key(column) not in source.types:
+                names = source.spellings.values()
+                raise DataError(
+                    f'{setting}: column "{column}" is not in {name}. '
+                    f"It has: {', '.join(names)[:500]}.{did_you_mean(column, names)}"
+                )
+        try:
+            yield source
+        except (*_UNREADABLE, duckdb.IOException) as error:
+            raise DataError(f"{name} cannot be read: {first_line(error)}") from error
+
+
+def _open(
+    db: Database, path: Path, name: str, form: FileFormat, needed: Mapping[str, str], scratch: Path
+) -> SourceFile | None:
+    layout = None
+    suffixes = set(_suffixes(path))
+    if suffixes & _PARQUET:
+        scan = f"read_parquet({_exact(path)}, hive_partitioning = false)"
+        fields = {column: identifier(column) for column in column_types(db, scan)}.items()
+    elif suffixes & _JSON:
+        scan = f"read_json_objects({_exact(as_utf8(path, form, scratch))}, hive_partitioning = false)"
+        keys = db.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {scan} ORDER BY 1").fetchall()
+        if not keys:
+            return None
+        fields = {key: f"json ->> {literal(_json_pointer(key))}" for (key,) in keys}.items()
+    else:
+        layout = read_layout(path, form, [column_key(column) for column in needed], scratch)
+        if layout is None:
+            return None
+        scan = _csv_scan(layout)
+        fields = [(column, f"field{at}") for at, column in enumerate(layout.names) if column.strip()]  # type: ignore[assignment]
+
+    columns: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for column, sql in fields:
+        key = column_key(column)
+        if key in columns:
+            raise DataError(f'{name} has two columns named "{column}". Rename one.')
+        columns[key], spellings[key] = sql, column
+    for column, _, value in (part.partition("=") for part in Path(name).parent.parts if "=" in part):
+        known = value != "__HIVE_DEFAULT_PARTITION__"
+        columns.setdefault(column_key(column), literal(unquote(value)) if known else "NULL::VARCHAR")
+        spellings.setdefault(column_key(column), column)
+    selected = ", ".join(f"{sql} AS {identifier(key)}" for key, sql in columns.items())
+    relation = f"(SELECT {selected} FROM {scan})"
+    return SourceFile(name, relation, column_types(db, relation), spellings, layout)
+
+
+def _csv_scan(layout: Layout) -> str:
+    columns = ", ".join(f"field{at}: 'VARCHAR'" for at in range(len(layout.names)))
+    return f"""read_csv(
+        {_exact(layout.path)}, auto_detect = false, columns = {{{columns}}}, header = false,
+        skip = {layout.skip}, delim = {literal(layout.delimiter)}, quote = '"', escape = '"',
+        max_line_size = {MAX_LINE_BYTES}, store_rejects = true, hive_partitioning = false)"""
+
+
+def _exact(path: Path) -> str:
+    """DuckDB takes every path for a glob."""
+    return literal(glob.escape(str(path)))
+
+
+def _json_pointer(key: str) -> str:
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+def _glob(pattern: str, root: Path) -> list[Path]:
+    return [root / found for found in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+
+
+def _suffixes(path: Path) -> list[str]:
+    return [suffix.lower() for suffix in path.suffixes[-2:]]

@@ -1,0 +1,1 @@
+"""Prefect flows: they order the steps and hold no logic of their own."""

@@ -1,0 +1,3 @@
+from nightrank.environment import quieten_libraries
+
+quieten_libraries()

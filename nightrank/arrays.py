@@ -1,0 +1,63 @@
+"""Array types, and the one way in which kernels are compiled and run side by side."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile to machine code that runs without the GIL. NaN and infinity keep their meaning."""
+    options = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+    return cast(_Function, numba.njit(**options)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a helper into each kernel that calls it."""
+    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def in_threads(work: Callable[[_In], _Out], jobs: Iterable[_In], threads: int) -> Iterator[_Out]:
+    """Results in the order of `jobs`. Few wait at a time, so a slow consumer bounds the memory."""
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[_Out]] = deque()
+        for job in jobs:
+            waiting.append(pool.submit(work, job))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def offsets_of(counts: Array) -> Offsets:
+    """Where each run starts when runs of these lengths lie end to end; the total comes last."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def owners_of(offsets: Offsets) -> Ints:
+    """For each element of runs that lie end to end, the number of its run."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def ranges(starts: Array, stops: Array) -> tuple[Offsets, Offsets]:
+    """The positions in all of [start, stop), end to end, and where each range begins among them."""
+    offsets = offsets_of(stops - starts)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets

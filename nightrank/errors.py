@@ -1,0 +1,31 @@
+"""Failures that a user can put right. Each message names the thing, the place and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class NightrankError(Exception):
+    """The work failed and nothing was published."""
+
+    exit_status = 1
+
+
+class ConfigError(NightrankError):
+    """The config or the command line is wrong."""
+
+    exit_status = 2
+
+
+class DataError(NightrankError):
+    """An input cannot be read, or fails a check."""
+
+
+class ModelError(NightrankError):
+    """A model cannot be trained, loaded or applied."""
+
+
+def did_you_mean(wrong: str, valid: Iterable[str]) -> str:
+    """A sentence naming the nearest valid name, or nothing when none is near."""
+    names = list(valid)
+    near = difflib.get_close_matches(wrong, names, n=1) or [name for name in names if wrong in name]
+    return f' Did you mean "{near[0]}"?' if near else ""
