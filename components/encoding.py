@@ -129,7 +129,7 @@ class SideEncoder(BaseModel):
         return matrix
 
     def encode(self, frame: Frame, first_slot: int, all_slots: int, bias: bool) -> Encoded:
-        self._require(frame)
+        self.require(frame)
         starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)
         columns = np.array([frame.names.index(name) for name in self.edges], np.int32)
         slots = np.zeros((len(frame), len(columns) + bias), np.int32)
@@ -147,7 +147,7 @@ class SideEncoder(BaseModel):
         sparse = scipy.sparse.hstack([sparse, *fields.values()], format="csr")
         return Encoded(_csr(sparse.data, sparse.indices, sparse.indptr, all_slots), dense)
 
-    def _require(self, frame: Frame) -> None:
+    def require(self, frame: Frame) -> None:
         missing = (self.edges.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
         if missing:
             raise ModelError(

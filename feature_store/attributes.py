@@ -3,9 +3,6 @@
 import re
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from nightrank.config.schema import ColumnKind
 from nightrank.feature_store.casts import as_text, as_time, is_number, is_plausible
 from nightrank.feature_store.database import Database, identifier
@@ -91,12 +88,3 @@ def _kind_of(db: Database, table: LoadedTable, name: str) -> ColumnKind:
         if tokens < distinct:
             return "tags"
     return "ignore" if rows >= 50 and distinct > 0.9 * rows else "category"
-
-
-def coded(column: pa.ChunkedArray) -> pa.Array:
-    """Text, or lists of text, as codes into a sorted dictionary."""
-    values = column.combine_chunks()
-    if pa.types.is_list(values.type):
-        return pa.ListArray.from_arrays(values.offsets, coded(pa.chunked_array([values.values])))
-    dictionary = pc.unique(values).drop_null().sort()
-    return pa.DictionaryArray.from_arrays(pc.index_in(values, dictionary), dictionary)

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nightrank.arrays import Array, Flags, Ints
-from nightrank.feature_store.attributes import Attribute, coded, type_attributes
+from nightrank.feature_store.attributes import Attribute, type_attributes
 from nightrank.feature_store.database import Database, identifier
+from nightrank.feature_store.frame import coded
 from nightrank.feature_store.side_tables import ID, TIME, LoadedTable
 
 NEVER = 2**30

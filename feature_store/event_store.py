@@ -55,6 +55,11 @@ class EventStore:
             raise DataError(f"events: no row is left to use. {self._why_empty()}")
         return max(day for day in days if day is not None)
 
+    @property
+    def first_fault(self) -> str:
+        faulty = (file for file in self.files if file.receipt.first_fault)
+        return next((f"{file.name}, {file.receipt.first_fault}." for file in faulty), "")
+
     def folder(self, file: StoredFile) -> Path:
         return _root(self.config) / file.folder
 
@@ -100,11 +105,8 @@ class EventStore:
         tallies = [tally for file in self.files for tally in file.receipt.tallies]
         if days := [tally.day for tally in tallies if tally.kept and tally.day is not None]:
             return f"The first is on {day_date(min(days))}."
-        for file in self.files:
-            if file.receipt.first_fault:
-                return f"{file.name}, {file.receipt.first_fault}."
         filtered, no_user = sum(t.filtered for t in tallies), sum(t.no_user for t in tallies)
-        return f"events.where leaves out {filtered:,} rows, and {no_user:,} have no user."
+        return self.first_fault or f"events.where leaves out {filtered:,} rows, and {no_user:,} have no user."
 
 
 def ingest(db: Database, config: Config) -> EventStore:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nightrank.arrays import Array, Floats
 
@@ -52,3 +53,12 @@ def memberships(column: pa.Array) -> tuple[Array, Array, pa.Array]:
         return offsets - offsets[0], values.indices.to_numpy(), values.dictionary
     present = column.is_valid().to_numpy(zero_copy_only=False)
     return np.concatenate([[0], np.cumsum(present)]), column.indices.drop_null().to_numpy(), column.dictionary
+
+
+def coded(column: pa.ChunkedArray) -> pa.Array:
+    """Text, or lists of text, as codes into a sorted dictionary."""
+    values = column.combine_chunks()
+    if pa.types.is_list(values.type):
+        return pa.ListArray.from_arrays(values.offsets, coded(pa.chunked_array([values.values])))
+    dictionary = pc.unique(values).drop_null().sort()
+    return pa.DictionaryArray.from_arrays(pc.index_in(values, dictionary), dictionary)

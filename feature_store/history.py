@@ -15,9 +15,11 @@ from nightrank.feature_store.counters import Counter
 from nightrank.feature_store.database import Database
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.entities import Entities, load_entities
-from nightrank.feature_store.event_store import EventStore
 from nightrank.feature_store.ingest import stored_name
-from nightrank.feature_store.side_tables import SideTables
+from nightrank.feature_store.inputs import Inputs
+
+LATE_HALF_LIFE_HOURS = 12
+"""Within each day, an item's `late` positives lose half their weight in this time."""
 
 MAX_CONTEXT_GROUPS = 64
 """A context column with more values than this is a feature, but has no rates of its own."""
@@ -115,11 +117,9 @@ class History:
         return Impressions(rows[:, 0].copy(), rows[:, 1].copy(), rows[:, 2].astype(np.uint8), rows[:, 3:])
 
 
-def load_history(
-    db: Database, store: EventStore, tables: SideTables, day: int, collapsed: Collection[int]
-) -> History:
-    """From the view `events`. Of the `collapsed` days, only who took what is kept."""
-    config = store.config
+def load_history(inputs: Inputs, collapsed: Collection[int]) -> History:
+    """Of the `collapsed` days, only who took what is kept."""
+    db, config, day, store, tables = inputs.db, inputs.config, inputs.day, inputs.store, inputs.tables
     receipts = [file.receipt for file, tally in store.tallies(day) if tally.kept]
     users = load_entities(db, "user", tables.users, all(r.integer_users for r in receipts), {})
     rules = rule_columns(db, config, tables.items)
@@ -132,7 +132,7 @@ def load_history(
     habits = {"taken": "sum(taken)", "repeats": "sum(repeat)"}
     measures = rates if config.labelled else habits
     by_user = Counter.aggregate(db, "pairs", "user", {**measures, "visits": "1"})
-    by_item = Counter.aggregate(db, "pairs", "item", measures)
+    by_item = Counter.aggregate(db, "pairs", "item", {**measures, "late": "sum(taken * lateness) / 1e6"})
     db.execute("DROP TABLE pairs")
     daily = db.execute("SELECT day, count(*), sum(label) FROM log WHERE trusted GROUP BY day ORDER BY day")
     daily_rows = {day: (rows, positives) for day, rows, positives in daily.fetchall()}
@@ -209,9 +209,14 @@ def _aggregate_pairs(db: Database, config: Config) -> None:
     )
     db.execute(f"""
         CREATE OR REPLACE TABLE pairs AS
-        SELECT user, item, day, max(time) AS time, {counts}
-        FROM log WHERE trusted OR label = 1
-        GROUP BY user, item, day
+        WITH day_ends AS (
+            SELECT day, epoch_us((DATE '1970-01-02' + day)::TIMESTAMPTZ) AS day_end FROM (SELECT DISTINCT day FROM log)
+        )
+        SELECT
+            user, item, day, max(time) AS time, {counts},
+            (1e6 * pow(0.5, (day_end - max(time)) / {LATE_HALF_LIFE_HOURS * 3600e6}))::INTEGER AS lateness
+        FROM log JOIN day_ends USING (day) WHERE trusted OR label = 1
+        GROUP BY user, item, day, day_end
     """)
 
 

@@ -51,6 +51,7 @@ class Snapshot:
         codes = np.arange(items.unknown + 1)
         columns = items.columns(codes, self.day) | self._ages(items, codes, self.item_counts)
         columns |= self._activity("item", sums) | _popularity("item", sums["taken"], sums["taken"].sum(0))
+        columns["item_late_share"] = sums["late"][:, 0] / (sums["late"][:, 0].sum() + 1e-20)
         for name, members in self.item_groups.items():
             # The totals of each value's items, averaged over the values that an item has.
             totals = {measure: members @ (members.sign().T @ values) for measure, values in sums.items()}

@@ -1,3 +1,21 @@
+"""From an event log to every user's top-N list, each night."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from nightrank.environment import quieten_libraries
+from nightrank.errors import ConfigError, DataError, ModelError, NightrankError
+
+if TYPE_CHECKING:
+    from nightrank.api import predict, run, validate
+
+__all__ = ["ConfigError", "DataError", "ModelError", "NightrankError", "predict", "run", "validate"]
 
 quieten_libraries()
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported on first use, which keeps `import nightrank` quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'nightrank' has no attribute '{name}'")
+    return getattr(importlib.import_module("nightrank.api"), name)

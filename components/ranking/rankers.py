@@ -10,9 +10,12 @@ from scipy.special import expit
 from nightrank.arrays import Array, Floats, Ints, blocks, kernel
 from nightrank.components.kernels.top_n import Allowed, Lists, empty_lists, offer_runs
 from nightrank.components.model import Model
+from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.recall.channel import Channel, Pairs
-from nightrank.components.recall.recall import TRENDING, Candidates, Recall
+from nightrank.components.recall.recall import PRERANK, TRENDING, Candidates, Recall
 from nightrank.components.scoring.rows import Side
+from nightrank.feature_store.frame import Frame
+from nightrank.feature_store.history import History
 from nightrank.feature_store.snapshot import Snapshot
 
 _PAIRS_AT_A_TIME = 32768
@@ -32,6 +35,13 @@ class Ranker(Protocol):
     sources: list[str]
 
     def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked: ...
+
+
+def recall_on(history: History, calendar: FitCalendar, day: int, prerank: Model | None) -> Recall:
+    recall = Recall(Snapshot(history, day), calendar)
+    if prerank:
+        recall.channels[PRERANK] = CatalogueRanker(prerank, recall.snapshot)
+    return recall
 
 
 def model_ranker(model: Model, recall: Recall) -> Ranker:
@@ -74,7 +84,7 @@ class CandidateRanker:
         logits = np.empty(len(features), np.float32)
         for block in blocks(len(logits), _PAIRS_AT_A_TIME):
             encoded = self._model.encoder.encode_side(
-                Side.PAIR, type(features)(features.names, features.numbers[block])
+                Side.PAIR, Frame(features.names, features.numbers[block])
             )
             pointers = pairs.user_rows[block], pairs.items[block]
             logits[block] = self._model.predictor.pair_logits(

@@ -113,8 +113,8 @@ class Recall(Section):
     refit_days: Annotated[int, Field(ge=1)] = 7
     """The calendar on which learned channels are refitted."""
     index: Literal["auto", "exact", "approximate"] = "auto"
-    publish_vectors: bool = False
-    """Also write the recall model's user and item vectors."""
+    vectors: str | None = None
+    """A folder in which to publish the recall model's user and item vectors."""
 
 
 class Training(Section):
@@ -135,8 +135,8 @@ class Selection(Section):
     max_ne: float = 1.0
     min_auc: Share = 0.52
     calibration: tuple[float, float] = (0.9, 1.1)
-    margin: Annotated[float, Field(ge=0)] = 0.002
-    """What another kind of model must gain over the predecessor's kind, in units of the metric."""
+    margin: Annotated[float, Field(ge=0)] = 0.0005
+    """What another model must clearly gain over the predecessor's, in units of the metric."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
 
 

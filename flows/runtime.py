@@ -1,0 +1,50 @@
+"""Connecting to Prefect: the server that PREFECT_API_URL names, or else a temporary one."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from nightrank.config import Config
+from nightrank.feature_store.workspace import create_workspace
+from nightrank.flows.server import temporary_server
+
+_CLIENT_SETTINGS = {
+    "PREFECT_LOGGING_EXTRA_LOGGERS": "nightrank",
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
+}
+_SETTLE_SECONDS = 10
+
+
+@contextmanager
+def orchestration(config: Config) -> Iterator[None]:
+    create_workspace(config)
+    home = config.workspace_path / "prefect"
+    for name, value in {**_CLIENT_SETTINGS, "PREFECT_HOME": str(home)}.items():
+        os.environ.setdefault(name, value)
+    if os.environ.get("PREFECT_API_URL"):
+        yield
+        return
+    with temporary_server(home) as server:
+        # The server takes seconds to start, and so do these imports.
+        for module in ("nightrank.flows.nightly", "nightrank.components.validation.runner"):
+            importlib.import_module(module)
+        from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+        with temporary_settings({PREFECT_API_URL: server.wait(), PREFECT_API_AUTH_STRING: server.password}):
+            started = datetime.now(UTC)
+            try:
+                yield
+            finally:
+                _settle(started)
+
+
+def _settle(since: datetime) -> None:
+    """Task runs and logs reach the server in the background. Let them arrive before it stops."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=_SETTLE_SECONDS)
+    APILogWorker.drain_all(timeout=_SETTLE_SECONDS)

@@ -1,0 +1,49 @@
+"""Gathering a night's outcome for the caller."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from nightrank.components.candidates import Candidate, Failure
+from nightrank.components.ranking.evaluation import ListReport
+from nightrank.components.ranking.output import Night, Output
+from nightrank.components.selection import Choice
+from nightrank.components.validation.suite import Validated
+from nightrank.components.verdict import Verdict
+from nightrank.feature_store.inputs import Inputs
+from nightrank.results import CandidateResult, NightResult
+
+
+def summarise(
+    night: Night,
+    output: Output,
+    inputs: Inputs,
+    validated: Validated,
+    candidates: Sequence[Candidate | Failure],
+    choice: Choice,
+    verdict: Verdict,
+    lists: ListReport,
+) -> NightResult:
+    return NightResult(
+        date=night.date,
+        champion=night.model and night.model.name,
+        model_version=night.model and night.model.version,
+        channel=None if night.model else verdict.channel,
+        reason=night.reason,
+        users=night.users,
+        rows=night.rows,
+        short_lists=night.short_lists,
+        path=output.file(night.date),
+        candidates=[_candidate(each, choice.objections.get(each.name)) for each in candidates],
+        relative_scores=not inputs.config.labelled,
+        ndcg={name: quality.ndcg for name, quality in lists.quality.items()},
+        events=asdict(inputs.counts),
+        warnings=[str(finding) for finding in validated.warnings],
+    )
+
+
+def _candidate(candidate: Candidate | Failure, objection: str | None) -> CandidateResult:
+    if isinstance(candidate, Failure):
+        return CandidateResult(model=candidate.name, objection=objection)
+    return CandidateResult(
+        model=candidate.name, **asdict(candidate.quality), seconds=candidate.seconds, objection=objection
+    )

@@ -1,0 +1,77 @@
+"""The commands. Each imports what it needs when it runs, so that --help answers at once."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nightrank
+from nightrank.cli import display
+from nightrank.errors import NightrankError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, help=nightrank.__doc__
+)
+
+ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The project's config.")]
+Date = Annotated[
+    str | None,
+    typer.Option(metavar="YYYY-MM-DD", help="The night. It sees only events before this day begins."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+DEFAULT_CONFIG = Path("nightrank.yaml")
+
+
+@app.callback()
+def _options(context: typer.Context, config: ConfigFile = DEFAULT_CONFIG) -> None:
+    context.default_map = {str(context.invoked_subcommand): {"config": config}}
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("demo")) -> None:
+    """Write a simulated shop and its config, run a night, and show some lists."""
+    from nightrank.cli.demo import run_demo
+
+    run_demo(folder)
+
+
+@app.command()
+def validate(config: ConfigFile = DEFAULT_CONFIG, date: Date = None, json: AsJson = False) -> None:
+    """Check the config and the data, and stop there."""
+    result = nightrank.validate(config, date)
+    print(result.model_dump_json()) if json else display.validation(result)
+
+
+@app.command()
+def run(config: ConfigFile = DEFAULT_CONFIG, date: Date = None, json: AsJson = False) -> None:
+    """Run one night: by default the day after the newest event, at most today."""
+    result = nightrank.run(config, date)
+    display.warnings(result.warnings)
+    print(result.model_dump_json()) if json else display.night(result)
+
+
+@app.command()
+def predict(
+    file: Annotated[Path, typer.Argument(help="Rows with the events' user, item and context columns.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv, .tsv or .jsonl file.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    date: Date = None,
+    features: Annotated[bool, typer.Option("--features", help="Also write each row's features.")] = False,
+) -> None:
+    """Score a file's rows with a published night's model and features: by default the newest night's."""
+    scored = nightrank.predict(config, file, date, out, features)
+    print(f"Scored {len(scored):,} rows into {out}")
+
+
+def main() -> None:
+    logger = logging.getLogger("nightrank")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="nightrank")
+    except (NightrankError, OSError) as error:
+        display.error(str(error))
+        sys.exit(getattr(error, "exit_status", 1))

@@ -1,0 +1,169 @@
+"""The record of one night in MLflow: a parent run, and a child run for each candidate."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import date
+
+import numpy as np
+import pyarrow.parquet as pq
+from mlflow.entities import Metric, Param, RunTag
+
+from nightrank.components.candidates import Candidate, Failure
+from nightrank.components.feature_rows import to_table
+from nightrank.components.metrics.lists import CUTOFF, ListQuality
+from nightrank.components.model import Model
+from nightrank.components.ranking.evaluation import MODEL, ListReport
+from nightrank.components.ranking.output import ModelRef, Night
+from nightrank.components.training_set import Splits
+from nightrank.components.validation.suite import Validated
+from nightrank.components.verdict import Standing, Verdict
+from nightrank.days import day_date
+from nightrank.feature_store.inputs import Inputs
+from nightrank.registry.store import Registry
+
+RELATIVE_SCORES = (
+    "The log has no true negatives, so scores, NE and calibration are relative to the sampled ones."
+)
+
+
+@dataclass(frozen=True)
+class NightRun:
+    registry: Registry
+    date: date
+    run_id: str
+    children: dict[str, str] = field(default_factory=dict)
+
+    def log_inputs(self, inputs: Inputs, validated: Validated, fingerprint: str) -> None:
+        config = inputs.config
+        settings = config.model_dump(mode="json", exclude={"root"})
+        self.registry.client.log_dict(self.run_id, settings, "config.json")
+        self._log(
+            self.run_id,
+            metrics={f"rows_{fate}": rows for fate, rows in asdict(inputs.counts).items()},
+            params={"data_fingerprint": fingerprint, "seed": config.seed, "mode": config.ranking.mode},
+            tags={f"warning.{finding.check}": finding.message for finding in validated.warnings}
+            | ({} if config.labelled else {"scores": RELATIVE_SCORES}),
+        )
+
+    def log_candidates(
+        self, candidates: Sequence[Candidate | Failure], objections: Mapping[str, str], splits: Splits | None
+    ) -> None:
+        if splits is None:
+            return
+        periods = {
+            f"{name}_days": f"{day_date(first)} to {day_date(last)}"
+            for name, (first, last) in splits.periods.items()
+        }
+        sizes = {f"{name}_rows": len(getattr(splits, name)) for name in splits.periods}
+        self._log(
+            self.run_id, metrics=sizes, params=periods | {"negatives_kept": round(splits.negative_share, 4)}
+        )
+        client = self.registry.client
+        for each in candidates:
+            tags = {"mlflow.parentRunId": self.run_id, "date": str(self.date), "model": each.name}
+            tags["gates"] = objections.get(each.name, "passed")
+            run = client.create_run(
+                self.registry.experiment_id, tags=tags, run_name=f"{self.date} {each.name}"
+            )
+            self.children[each.name] = run.info.run_id
+            if isinstance(each, Candidate):
+                self._log_candidate(run.info.run_id, each)
+            client.set_terminated(run.info.run_id, "FINISHED" if isinstance(each, Candidate) else "FAILED")
+
+    def log_lists(
+        self, lists: ListReport, published: tuple[date, ListQuality] | None, standing: Standing
+    ) -> None:
+        metrics = {f"recalled_{name}": share for name, share in lists.recalled.items()}
+        for name, quality in lists.quality.items():
+            metrics |= _list_metrics("lists" if name == MODEL else name, quality)
+        if published:
+            metrics |= _list_metrics("published", published[1])
+        if standing.quality:
+            metrics |= {f"standing_{name}": value for name, value in asdict(standing.quality).items()}
+        self._log(self.run_id, metrics, params={"published_night_scored": published[0]} if published else {})
+
+    def register(self, model: Model, verdict: Verdict, splits: Splits, fingerprint: str) -> ModelRef:
+        """The version carries the held-out figures that chose it, even when `model` is the refit."""
+        assert verdict.winner is not None
+        run_id, quality = self.children[model.name], asdict(verdict.winner.quality)
+        self._log(run_id, tags={"champion": "true"})
+        self._log(self.run_id, quality)
+        example = self.registry.scratch / "feature_rows.parquet"
+        pq.write_table(to_table(splits.test.take(np.arange(min(100, len(splits.test))))), example)
+        self.registry.client.log_artifact(run_id, str(example))
+        example.unlink()
+        tags = {name: f"{value:.6f}" for name, value in quality.items()}
+        tags |= {"date": str(self.date), "model": model.name, "data_fingerprint": fingerprint}
+        tags["refitted"] = str(model is not verdict.winner.model).lower()
+        return self.registry.register(model, run_id, tags, verdict.reason)
+
+    def log_published(self, night: Night, replaced: Night | None) -> None:
+        tags = {"mlflow.note.content": night.reason, "predecessor": str(night.predecessor)}
+        if night.model:
+            tags |= {"champion": night.model.name, "model_version": str(night.model.version)}
+        if replaced:
+            tags["inputs_changed"] = str(replaced.fingerprint != night.fingerprint).lower()
+        self._log(
+            self.run_id,
+            {"users": night.users, "rows": night.rows, "short_lists": night.short_lists},
+            tags=tags,
+        )
+
+    def _log_candidate(self, run_id: str, candidate: Candidate) -> None:
+        size = {"parameters": candidate.model.predictor.parameters, "training_seconds": candidate.seconds}
+        params = dict(candidate.settings)
+        if len(candidate.members) > 1:
+            weights = zip(candidate.members, candidate.calibrator.slopes, strict=True)
+            params["members"] = ", ".join(f"{weight:.2f} {member.name}" for member, weight in weights)
+        else:
+            fit = candidate.members[0].fit
+            params["rounds"] = ", ".join(map(str, fit.rounds))
+            curve = [Metric("valid_ne", value, _now(), step) for step, value in fit.curve.items()]
+            self.registry.client.log_batch(run_id, curve)
+            if fit.importance is not None:
+                shares = zip(candidate.model.encoder.dense_names, fit.importance.tolist(), strict=True)
+                self.registry.client.log_dict(
+                    run_id, dict(sorted(shares, key=lambda each: -each[1])), "importance.json"
+                )
+        self._log(run_id, asdict(candidate.quality) | size, params)
+
+    def _log(
+        self,
+        run_id: str,
+        metrics: Mapping[str, float] = {},
+        params: Mapping[str, object] = {},
+        tags: Mapping[str, str] = {},
+    ) -> None:
+        self.registry.client.log_batch(
+            run_id,
+            [Metric(name, value, _now(), 0) for name, value in metrics.items() if math.isfinite(value)],
+            [Param(name, str(value)) for name, value in params.items()],
+            [RunTag(name, value[:5000]) for name, value in tags.items()],
+        )
+
+
+@contextmanager
+def night_run(registry: Registry, night: date) -> Iterator[NightRun]:
+    """A night that fails keeps its run, with the error as its description."""
+    client = registry.client
+    run_id = client.create_run(
+        registry.experiment_id, tags={"date": str(night)}, run_name=str(night)
+    ).info.run_id
+    try:
+        yield NightRun(registry, night, run_id)
+    except BaseException as error:
+        client.set_tag(run_id, "mlflow.note.content", str(error)[:5000])
+        client.set_terminated(run_id, "FAILED")
+        raise
+    client.set_terminated(run_id)
+
+
+def _list_metrics(prefix: str, quality: ListQuality) -> dict[str, float]:
+    return {f"{prefix}_{name}_at_{CUTOFF}": value for name, value in asdict(quality).items()}
+
+
+def _now() -> int:
+    return int(time.time() * 1000)
