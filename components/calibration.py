@@ -32,9 +32,7 @@ def fit_calibrator(logits: Array, labels: Array) -> Calibrator:
         return np.einsum("m,mr->r", weights, inputs)  # type: ignore[no-any-return]
 
     def cost(weights: Array) -> float:
-        return float(
-            log_losses(combined(weights), labels).sum() + (strength * (weights - prior) ** 2).sum() / 2
-        )
+        return float(log_losses(combined(weights), labels).sum() + (strength * (weights - prior) ** 2).sum() / 2)
 
     weights = prior.copy()
     weights[-1] = rate_matched(combined(weights), labels).mean()
@@ -54,6 +52,4 @@ def fit_calibrator(logits: Array, labels: Array) -> Calibrator:
             step /= 2
         else:
             break
-    return Calibrator(
-        tuple(weights[:-1].tolist()), float(weights[-1] - weights[:-1] @ means), lowest / len(labels)
-    )
+    return Calibrator(tuple(weights[:-1].tolist()), float(weights[-1] - weights[:-1] @ means), lowest / len(labels))

@@ -3,10 +3,9 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit
 
 from nightrank.arrays import Floats
 from nightrank.components.calibration import Calibrator, fit_calibrator
@@ -69,9 +68,7 @@ def train_candidate(
     try:
         fit = learner.fit(Lesson(data.train, data.encoder.field_starts, data.valid, (), config.seed, threads))
         predictor = _undo_sampling(fit, data)
-        member = Member(
-            name, learner, fit, predictor, predictor.logits(data.valid), predictor.logits(data.test)
-        )
+        member = Member(name, learner, fit, predictor, predictor.logits(data.valid), predictor.logits(data.test))
         if not np.isfinite(member.test_logits).all():
             raise ModelError("its scores are not finite")
         calibrator = fit_calibrator(member.valid_logits[None], data.valid.labels)
@@ -94,9 +91,7 @@ def blend_candidates(
     if len(members) < 2:
         return Failure(name, "fewer than two candidates are left to blend")
     chosen, calibrator = blend.choose([member.valid_logits for member in members], splits.valid.labels)
-    return _candidate(
-        name, blend, tuple(members[at] for at in chosen), calibrator, data, splits, config, started
-    )
+    return _candidate(name, blend, tuple(members[at] for at in chosen), calibrator, data, splits, config, started)
 
 
 def refit_member(member: Member, data: TrainingSet, config: Config, threads: int) -> Predictor | None:
@@ -114,28 +109,27 @@ def refitted_model(
 ) -> Model | None:
     """The refitted members under the winner's calibrator, or None if the result is not sane.
 
-    The refit has trained on the test rows, so it should fit them at least about as well as before,
-    at about their rate.
+    The calibrator's shift makes up for drift up to the validation days, which the refit has now
+    learned for itself, so its level is matched again to the newest rows. It has trained on the test
+    rows, so it must fit them about as well as before.
     """
     predictors = [refit for refit in refits if refit]
     if len(predictors) < len(refits):
         return None
-    calibrator = winner.calibrator
-    model = Model(
-        winner.name, data.encoder, Predictor.weighted(predictors, calibrator.slopes, calibrator.shift)
-    )
-    logits, labels = model.logits(splits.test), splits.test.labels
+    slopes, shift = winner.calibrator.slopes, winner.calibrator.shift
+    model = Model(winner.name, data.encoder, Predictor.weighted(predictors, slopes, shift))
+    valid, test = model.logits(splits.valid), model.logits(splits.test)
+    logits, labels = np.concatenate([valid, test]), np.concatenate([splits.valid.labels, splits.test.labels])
     if not np.isfinite(logits).all():
         return None
-    loss, held_out_loss = (
-        log_losses(rate_matched(each, labels), labels).mean() for each in (logits, winner.test_logits)
+    loss, held_out = (
+        log_losses(rate_matched(each, splits.test.labels), splits.test.labels).mean()
+        for each in (test, winner.test_logits)
     )
-    rates = labels.mean(), expit(winner.test_logits).mean()
-    return (
-        model
-        if loss <= 1.02 * held_out_loss and min(rates) / 1.5 <= expit(logits).mean() <= max(rates) * 1.5
-        else None
-    )
+    level = float(rate_matched(logits, labels)[0] - logits[0])
+    if loss > 1.02 * held_out or abs(level) > 1:
+        return None
+    return replace(model, predictor=Predictor.weighted([model.predictor], [1.0], level))
 
 
 def _undo_sampling(fit: Fit, data: TrainingSet) -> Predictor:
@@ -152,9 +146,7 @@ def _candidate(
     config: Config,
     started: float,
 ) -> Candidate:
-    predictor = Predictor.weighted(
-        [member.predictor for member in members], calibrator.slopes, calibrator.shift
-    )
+    predictor = Predictor.weighted([member.predictor for member in members], calibrator.slopes, calibrator.shift)
     weighted = (slope * member.test_logits for slope, member in zip(calibrator.slopes, members, strict=True))
     logits = np.asarray(sum(weighted) + calibrator.shift, np.float32)
     quality = measure(logits, splits.test.labels, splits.test.user_codes, match_rate=not config.labelled)

@@ -1,6 +1,8 @@
 """From raw feature rows to what models take: slots for the sparse ones, raw numbers for trees.
 
 Each feature owns a run of slots. The first stands for values that are missing, rare or unseen.
+A number falls in a bin between two knots and is shared between their slots by nearness. Hard bins
+would need many more slots for the same detail, and each slot is one more weight to overfit.
 Slot 0 belongs to no feature and is active in every row: it is the bias.
 """
 
@@ -19,8 +21,9 @@ from nightrank.components.scoring.rows import MISSING, Encoded, Rows, Side
 from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame, memberships
 
-BINS = 32
+MAX_KNOTS = 16
 _QUANTILE_ROWS = 50_000
+_IDS = ("user_id", "item_id")
 _TREE_CATEGORIES = 100
 """Trees leave features with more values than this to their counters."""
 
@@ -87,14 +90,14 @@ class Vocabulary(BaseModel):
 
 
 class SideEncoder(BaseModel):
-    edges: dict[str, list[float]]
+    knots: dict[str, list[float]]
     vocabularies: dict[str, Vocabulary]
 
     @classmethod
-    def fit(cls, frame: Frame, rows: Ints, sample: Ints, min_count: int, ids: str) -> "SideEncoder":
+    def fit(cls, frame: Frame, rows: Ints, sample: Ints, knots: int, min_count: int) -> "SideEncoder":
         """`rows` points to the frame from every training row, and `sample` from some."""
         sampled = frame.numbers.take(sample, axis=0).T
-        edges = {name: _bin_edges(values) for name, values in zip(frame.names, sampled, strict=True)}
+        numbers = {name: _knots(values, knots) for name, values in zip(frame.names, sampled, strict=True)}
         uses = np.bincount(rows, minlength=len(frame))
         vocabularies = {}
         for name, column in frame.categories.items():
@@ -104,39 +107,40 @@ class SideEncoder(BaseModel):
             vocabularies[name] = Vocabulary(
                 values=dictionary.take(kept).to_pylist(),
                 tags=pa.types.is_list(column.type),
-                for_trees=name != ids and len(kept) <= _TREE_CATEGORIES,
+                for_trees=name not in _IDS and len(kept) <= _TREE_CATEGORIES,
             )
-        return cls(edges=edges, vocabularies=vocabularies)
+        return cls(knots=numbers, vocabularies=vocabularies)
 
     @property
     def sizes(self) -> list[int]:
         """How many slots each feature owns."""
-        bins = [len(edges) + 2 for edges in self.edges.values()]
+        bins = [len(knots) + 1 for knots in self.knots.values()]
         return bins + [len(vocabulary.values) + 1 for vocabulary in self.vocabularies.values()]
 
     @property
     def dense_names(self) -> list[str]:
         return [
-            *self.edges,
+            *self.knots,
             *(name for name, vocabulary in self.vocabularies.items() if vocabulary.for_trees),
         ]
 
     @cached_property
-    def edge_matrix(self) -> Floats:
-        matrix = np.full((len(self.edges), BINS), np.nan, np.float32)
-        for row, edges in zip(matrix, self.edges.values(), strict=True):
-            row[: len(edges)] = edges
+    def knot_matrix(self) -> Floats:
+        matrix = np.full((len(self.knots), MAX_KNOTS), np.nan, np.float32)
+        for row, knots in zip(matrix, self.knots.values(), strict=True):
+            row[: len(knots)] = knots
         return matrix
 
     def encode(self, frame: Frame, first_slot: int, all_slots: int, bias: bool) -> Encoded:
         self.require(frame)
         starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)
-        columns = np.array([frame.names.index(name) for name in self.edges], np.int32)
-        slots = np.zeros((len(frame), len(columns) + bias), np.int32)
+        columns = np.array([frame.names.index(name) for name in self.knots], np.int32)
+        slots = np.zeros((len(frame), 2 * len(columns) + bias), np.int32)
+        weights = np.ones(slots.shape, np.float32)
         dense = np.empty((len(frame), len(self.dense_names)), np.float32)
-        _bin(frame.numbers, columns, self.edge_matrix, starts, slots, dense)
-        ones, offsets = np.ones(slots.size, np.float32), np.arange(len(frame) + 1) * slots.shape[1]
-        sparse = _csr(ones, slots.ravel(), offsets, starts[len(columns)] if self.vocabularies else all_slots)
+        _bin(frame.numbers, columns, self.knot_matrix, starts, slots, weights, dense)
+        offsets = np.arange(len(frame) + 1) * slots.shape[1]
+        sparse = _csr(weights.ravel(), slots.ravel(), offsets, starts[len(columns)] if self.vocabularies else all_slots)
         if not self.vocabularies:
             return Encoded(sparse, dense)
 
@@ -148,11 +152,9 @@ class SideEncoder(BaseModel):
         return Encoded(_csr(sparse.data, sparse.indices, sparse.indptr, all_slots), dense)
 
     def require(self, frame: Frame) -> None:
-        missing = (self.edges.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
+        missing = (self.knots.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
         if missing:
-            raise ModelError(
-                f"it needs features that are gone or have changed type: {', '.join(sorted(missing))}"
-            )
+            raise ModelError(f"it needs features that are gone or have changed type: {', '.join(sorted(missing))}")
 
 
 class Encoder(BaseModel):
@@ -164,21 +166,20 @@ class Encoder(BaseModel):
         by_label = [np.flatnonzero(examples.labels == label) for label in (0, 1)]
         picks = np.linspace(0, 1, _QUANTILE_ROWS // 2, endpoint=False)
         sample = np.concatenate([rows[(picks * len(rows)).astype(int)] for rows in by_label if len(rows)])
+        knots = int(np.clip(min(map(len, by_label)) ** (1 / 3) / 6, 5, MAX_KNOTS))
         users, items = examples.user_rows, examples.item_rows
         return cls(
             sides=(
-                SideEncoder.fit(examples.users, users, users[sample], min_count, "user_id"),
-                SideEncoder.fit(examples.items, items, items[sample], min_count, "item_id"),
-                SideEncoder.fit(examples.pairs, sample, sample, min_count, ""),
+                SideEncoder.fit(examples.users, users, users[sample], knots, min_count),
+                SideEncoder.fit(examples.items, items, items[sample], knots, min_count),
+                SideEncoder.fit(examples.pairs, sample, sample, knots, min_count),
             )
         )
 
     @cached_property
     def field_starts(self) -> Ints:
         """The first slot of the bias and of each feature, then the number of slots."""
-        return offsets_of(np.array([1, *(size for side in self.sides for size in side.sizes)])).astype(
-            np.int32
-        )
+        return offsets_of(np.array([1, *(size for side in self.sides for size in side.sizes)])).astype(np.int32)
 
     @property
     def dense_names(self) -> list[str]:
@@ -193,14 +194,14 @@ class Encoder(BaseModel):
         return Rows(users, items, pairs, examples.user_rows, examples.item_rows, examples.labels)
 
 
-def _bin_edges(values: Floats) -> list[float]:
-    """Quantiles, in which no single value takes more than one bin's share of the rows."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if len(distinct) <= BINS:
-        return distinct[1:].tolist()  # type: ignore[no-any-return]
-    reach = np.cumsum(np.minimum(counts, counts.sum() // BINS))
-    places = np.searchsorted(reach, reach[-1] * np.arange(1, BINS) / BINS) + 1
-    return np.unique(distinct[places.clip(max=len(distinct) - 1)]).tolist()  # type: ignore[no-any-return]
+def _knots(values: Floats, count: int) -> list[float]:
+    """Quantiles, closer together in the tails. No single value takes more than one bin's share of the rows."""
+    distinct, rows = np.unique(values[np.isfinite(values)].clip(MISSING / 10, -MISSING), return_counts=True)
+    if len(distinct) > MAX_KNOTS:
+        rows = np.minimum(rows, rows.sum() // count)
+        levels = np.sin(np.linspace(0.04, np.pi / 2 - 0.04, count)) ** 2
+        distinct = np.unique(distinct[np.searchsorted(np.cumsum(rows), rows.sum() * levels)])
+    return distinct.tolist() or [0.0]
 
 
 def _csr(values: Floats, slots: Array, offsets: Array, width: int) -> scipy.sparse.csr_array:
@@ -210,10 +211,17 @@ def _csr(values: Floats, slots: Array, offsets: Array, width: int) -> scipy.spar
 
 
 @kernel
-def _bin(numbers: Floats, columns: Ints, edges: Floats, starts: Ints, slots: Ints, dense: Floats) -> None:
+def _bin(
+    numbers: Floats, columns: Ints, knots: Floats, starts: Ints, slots: Ints, weights: Floats, dense: Floats
+) -> None:
+    zero, one = np.float32(0), np.float32(1)
     for row in range(len(numbers)):
         for at in range(len(columns)):
             value = numbers[row, np.uint32(columns[at])]
-            known = np.isfinite(value)
-            slots[row, at] = starts[at] + known * (1 + count_up_to(edges, at * BINS, (at + 1) * BINS, value))
+            known, last = np.isfinite(value), starts[at + 1] - starts[at] - 2
+            below = count_up_to(knots, at * MAX_KNOTS, (at + 1) * MAX_KNOTS, value)
+            low, high = np.uint32(max(below - 1, 0)), np.uint32(min(below, last))
+            share = (value - knots[at, low]) / (knots[at, high] - knots[at, low]) if known and high > low else zero
+            slots[row, 2 * at], weights[row, 2 * at] = starts[at] + known * (1 + low), one - share
+            slots[row, 2 * at + 1], weights[row, 2 * at + 1] = starts[at] + 1 + high, share
             dense[row, at] = min(max(value, MISSING / 10), -MISSING) if known else MISSING

@@ -17,14 +17,12 @@ def to_table(examples: Examples) -> pa.Table:
         if isinstance(column, np.ndarray):
             columns[name] = pa.array(column, from_pandas=True)
         else:
-            columns[name] = column.cast(
-                pa.list_(pa.string()) if pa.types.is_list(column.type) else pa.string()
-            )
+            columns[name] = column.cast(pa.list_(pa.string()) if pa.types.is_list(column.type) else pa.string())
     return pa.table(columns)
 
 
 def from_data_frame(rows: pd.DataFrame, encoder: Encoder) -> Examples:
-    needed = [name for side in encoder.sides for name in (*side.edges, *side.vocabularies)]
+    needed = [name for side in encoder.sides for name in (*side.knots, *side.vocabularies)]
     if missing := [name for name in needed if name not in rows]:
         raise DataError(
             f"These feature columns are missing: {', '.join(missing)}. `nightrank predict --features` writes them."
@@ -36,7 +34,7 @@ def from_data_frame(rows: pd.DataFrame, encoder: Encoder) -> Examples:
 
 def _frame(rows: pd.DataFrame, side: SideEncoder) -> Frame:
     columns: dict[str, Array | pa.Array] = {
-        name: rows[name].to_numpy(np.float32, na_value=np.nan) for name in side.edges
+        name: rows[name].to_numpy(np.float32, na_value=np.nan) for name in side.knots
     }
     for name, vocabulary in side.vocabularies.items():
         text = pa.list_(pa.string()) if vocabulary.tags else pa.string()

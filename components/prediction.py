@@ -33,9 +33,7 @@ def score_file(path: Path, model: Model, recall: Recall, features: bool) -> pa.T
             column[:] = context_codes(context, requests.contexts[context.name])
 
     def score(block: slice) -> pa.Table:
-        examples = recall.examples(
-            users[block], items[block], np.zeros(len(users[block]), np.uint8), contexts[block]
-        )
+        examples = recall.examples(users[block], items[block], np.zeros(len(users[block]), np.uint8), contexts[block])
         scores = pa.array(expit(model.logits(examples).astype(np.float64)))
         return to_table(examples).append_column("score", scores) if features else pa.table({"score": scores})
 

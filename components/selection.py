@@ -31,11 +31,7 @@ def choose(
     objections = {
         each.name: objection
         for each in candidates
-        if (
-            objection := f"failed: {each.reason}"
-            if isinstance(each, Failure)
-            else _gate(each, splits, config)
-        )
+        if (objection := f"failed: {each.reason}" if isinstance(each, Failure) else _gate(each, splits, config))
     }
     passed = [each for each in candidates if isinstance(each, Candidate) and each.name not in objections]
     if not passed:
@@ -89,8 +85,7 @@ def _clear_gain(challenger: Candidate, incumbent: Candidate, test: Examples, con
         gains = auc_gain_resampled(*logits, test.labels, test.user_codes, config.seed)
     else:
         new, old = (
-            log_losses(each if config.labelled else rate_matched(each, test.labels), test.labels)
-            for each in logits
+            log_losses(each if config.labelled else rate_matched(each, test.labels), test.labels) for each in logits
         )
         gains = mean_resampled(old - new, test.user_codes, config.seed) / entropy(float(test.labels.mean()))
     return float(np.quantile(gains, 1 - config.selection.confidence))

@@ -69,7 +69,7 @@ def build_splits(history: History, calendar: FitCalendar) -> Splits | None:
     rows = np.array([window.size * rows_each for window in older])
     negative_share = _negative_share(config, rows.sum(), rate)
     reach = np.cumsum(rows * (rate + negative_share * (1 - rate)))
-    count = max(_MIN_TRAINING_WINDOWS, np.searchsorted(reach, config.training.max_rows, "right"))
+    count = max(_MIN_TRAINING_WINDOWS, int(np.searchsorted(reach, config.training.max_rows, "right")))
     trained, user_share = older[:count], config.training.max_rows / reach[:count][-1]
 
     def sampled(window: Window) -> Examples:
@@ -99,9 +99,7 @@ def encode_everything(splits: Splits, config: Config) -> TrainingSet:
     return TrainingSet(encoder, encoder.encode(examples), splits.negative_share)
 
 
-def _hold_out(
-    windows: list[Window], built: Iterator[Examples], limit: float
-) -> tuple[list[Window], Examples]:
+def _hold_out(windows: list[Window], built: Iterator[Examples], limit: float) -> tuple[list[Window], Examples]:
     """The newest window, widened backwards while it is thin and its size is below `limit`."""
     parts: list[Examples] = []
     for count in range(1, len(windows) + 1):
@@ -134,7 +132,5 @@ def _rarer_label(*parts: Examples) -> int:
 
 
 def _if_usable(splits: Splits) -> Splits | None:
-    enough = all(
-        _rarer_label(part) >= _MIN_OF_EACH_LABEL for part in (splits.train, splits.valid, splits.test)
-    )
+    enough = all(_rarer_label(part) >= _MIN_OF_EACH_LABEL for part in (splits.train, splits.valid, splits.test))
     return splits if enough else None

@@ -48,9 +48,7 @@ def try_standing(ref: ModelRef, model: Model, recall: Recall, splits: Splits | N
     if splits is None:
         return Standing(ref, model)
     test, labelled = splits.test, snapshot.history.config.labelled
-    return Standing(
-        ref, model, quality=measure(model.logits(test), test.labels, test.user_codes, not labelled)
-    )
+    return Standing(ref, model, quality=measure(model.logits(test), test.labels, test.user_codes, not labelled))
 
 
 def retire(ref: ModelRef, error: ModelError) -> Standing:
@@ -62,7 +60,8 @@ def decide(choice: Choice, lists: ListReport, standing: Standing, labelled: bool
     reason = choice.reason + standing.retired
     if choice.winner and lists.better_channel and not labelled:
         channel, model = lists.quality[lists.better_channel].ndcg, lists.quality[MODEL].ndcg
-        lost = f"But its held-out lists (NDCG {model:.4f}) clearly lose to the {lists.better_channel} channel's ({channel:.4f})"
+        rival = f"the {lists.better_channel} channel's ({channel:.4f})"
+        lost = f"But its held-out lists (NDCG {model:.4f}) clearly lose to {rival}"
         return Verdict(f"{reason} {lost}, so that channel ranks.", channel=lists.better_channel)
     if choice.winner:
         return Verdict(reason, winner=choice.winner)

@@ -64,17 +64,11 @@ def examples_of(
     rng = np.random.default_rng([history.config.seed, window.start % 2**32])
     if history.config.labelled:
         shown = history.impressions(window.start)
-        kept = _sampled(history, window, shown.users, user_share) & keep_negatives(
-            shown.labels, negative_share, rng
-        )
+        kept = _sampled(history, window, shown.users, user_share) & keep_negatives(shown.labels, negative_share, rng)
         return recall.examples(shown.users[kept], shown.items[kept], shown.labels[kept], shown.contexts[kept])
 
     users, taken = truth_of(recall, window, user_share)
-    pairs = (
-        _recalled(recall, users)
-        if history.config.ranking.mode == "recall"
-        else _drawn(recall, users, taken, rng)
-    )
+    pairs = _recalled(recall, users) if history.config.ranking.mode == "recall" else _drawn(recall, users, taken, rng)
     rows, columns = taken.nonzero()
     keys = pairs.user_rows.astype(np.int64) * taken.shape[1] + pairs.items
     labels = np.isin(keys, rows.astype(np.int64) * taken.shape[1] + columns).astype(np.uint8)

@@ -41,9 +41,7 @@ class Counter:
         starts = np.flatnonzero(np.diff(daily["key"], prepend=-1))
         values = np.column_stack([daily[name] for name in measures])
         offsets = np.append(starts, len(values))
-        return cls(
-            np.asarray(daily["key"])[starts], offsets, np.asarray(daily["day"]), tuple(measures), values
-        )
+        return cls(np.asarray(daily["key"])[starts], offsets, np.asarray(daily["day"]), tuple(measures), values)
 
     def before(self, day: int, keys: Array) -> Counts:
         sums = np.zeros((len(keys), len(self.measures), len(HALF_LIVES)), np.float32)

@@ -6,6 +6,7 @@ earlier result. So the way in which the expression uses a column decides how tha
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import sqlglot
@@ -78,13 +79,11 @@ def _type_by_use(column: exp.Column, condition: bool) -> str:
         return "TIMESTAMPTZ" if use.find(exp.Interval) else "DOUBLE"
     if not isinstance(use, _COMPARISONS + _CHOICES):
         return "VARCHAR"
-    others = [other for other in use.iter_expressions() if other is not column]
+    others: list[Any] = [other for other in use.iter_expressions() if other != column]
     if any(isinstance(other, exp.Boolean) for other in others):
         return "BOOLEAN"
     if any(other.is_string or isinstance(other, exp.Null | exp.Lower | exp.Upper) for other in others):
         return "VARCHAR"
-    if any(
-        isinstance(other, exp.Cast) and other.to.is_type(*exp.DataType.TEMPORAL_TYPES) for other in others
-    ):
+    if any(isinstance(other, exp.Cast) and other.to.is_type(*exp.DataType.TEMPORAL_TYPES) for other in others):
         return "TIMESTAMPTZ"
-    return "HUGEINT" if any(other.is_int and abs(other.to_py()) >= 2**53 for other in others) else "DOUBLE"  # type: ignore[arg-type]
+    return "HUGEINT" if any(other.is_int and abs(other.to_py()) >= 2**53 for other in others) else "DOUBLE"

@@ -29,9 +29,7 @@ class Frame:
     @classmethod
     def concat(cls, frames: Sequence["Frame"]) -> "Frame":
         first = frames[0]
-        categories = {
-            name: pa.concat_arrays([frame.categories[name] for frame in frames]) for name in first.categories
-        }
+        categories = {name: pa.concat_arrays([frame.categories[name] for frame in frames]) for name in first.categories}
         return cls(first.names, np.concatenate([frame.numbers for frame in frames]), categories)
 
     def __len__(self) -> int:

@@ -17,6 +17,7 @@ from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.entities import Entities, load_entities
 from nightrank.feature_store.ingest import stored_name
 from nightrank.feature_store.inputs import Inputs
+from nightrank.feature_store.stages import stages_then
 
 LATE_HALF_LIFE_HOURS = 12
 """Within each day, an item's `late` positives lose half their weight in this time."""
@@ -59,7 +60,7 @@ class Timeline:
         rows = np.flatnonzero(self.taken)
         if len(rows) == len(self.taken):
             return self
-        columns = (self.items, self.days, self.shown, self.taken, self.expected)
+        columns: tuple[Array, ...] = (self.items, self.days, self.shown, self.taken, self.expected)
         return Timeline(np.searchsorted(rows, self.offsets), *(column[rows] for column in columns))
 
 
@@ -100,6 +101,8 @@ class History:
     timeline: Timeline
     takes: Timeline
     """The timeline's positive rows."""
+    take_stages: dict[str, Ints]
+    """For each of them, its item's stage at the time."""
     by_user: Counter
     by_item: Counter
     blocked: scipy.sparse.csr_array
@@ -128,6 +131,7 @@ def load_history(inputs: Inputs, collapsed: Collection[int]) -> History:
     _aggregate_pairs(db, config)
 
     timeline = _read_timeline(db, users)
+    takes = timeline.positives()
     rates = {"shown": "sum(shown)", "taken": "sum(taken)", "expected": "sum(expected) / 1e6"}
     habits = {"taken": "sum(taken)", "repeats": "sum(repeat)"}
     measures = rates if config.labelled else habits
@@ -144,7 +148,8 @@ def load_history(inputs: Inputs, collapsed: Collection[int]) -> History:
         catalogue=Catalogue.load(db, config, items),
         contexts=[_context(db, *named) for named in enumerate(values.items())],
         timeline=timeline,
-        takes=timeline.positives(),
+        takes=takes,
+        take_stages=stages_then(by_item, items.first_day, takes.items, takes.days),
         by_user=by_user,
         by_item=by_item,
         blocked=_read_blocked(db, users, items),
@@ -205,7 +210,8 @@ def _aggregate_pairs(db: Database, config: Config) -> None:
     counts = (
         "count(*) AS shown, sum(label) AS taken, sum(CASE WHEN trusted THEN expected ELSE 1000000 END) AS expected"
         if config.labelled
-        else "1 AS shown, 1 AS taken, 1000000 AS expected, (day > min(day) OVER (PARTITION BY user, item))::INTEGER AS repeat"
+        else """1 AS shown, 1 AS taken, 1000000 AS expected,
+            (day > min(day) OVER (PARTITION BY user, item))::INTEGER AS repeat"""
     )
     db.execute(f"""
         CREATE OR REPLACE TABLE pairs AS

@@ -33,16 +33,12 @@ class Requests:
 def read_requests(db: Database, config: Config, path: Path) -> Requests:
     """The file is read with the events' settings."""
     events = config.events
-    with open_source(
-        db, config, path, events, {events.user: "events.user", events.item: "events.item"}
-    ) as source:
+    with open_source(db, config, path, events, {events.user: "events.user", events.item: "events.item"}) as source:
         if source is None:
             raise DataError(f"{path.name} is empty.")
         contexts = [key for key in dict.fromkeys(map(column_key, events.context)) if key in source.types]
         keys = [column_key(events.user), column_key(events.item), *contexts]
-        texts = ", ".join(
-            f'{as_text(identifier(key), source.types[key])} AS "row:{at}"' for at, key in enumerate(keys)
-        )
+        texts = ", ".join(f'{as_text(identifier(key), source.types[key])} AS "row:{at}"' for at, key in enumerate(keys))
         db.execute(f"""
             CREATE OR REPLACE TEMP TABLE requests AS
             SELECT {texts}, * FROM {source.relation} WHERE trim(concat(*COLUMNS(*))) <> ''

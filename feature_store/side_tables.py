@@ -85,9 +85,7 @@ def _load_table(
         time = as_time(column, types[column_key(settings.time)], settings.time_format)
         db.execute(f"UPDATE {name} SET {TIME} = {time} WHERE {is_plausible(time)}")
         for (written,) in db.execute(f"SELECT {column} FROM {name} WHERE {TIME} IS NULL LIMIT 1").fetchall():
-            raise DataError(
-                f'{name}.time: "{written or ""}" cannot be read as a time. Set {name}.time_format.'
-            )
+            raise DataError(f'{name}.time: "{written or ""}" cannot be read as a time. Set {name}.time_format.')
         db.execute(f"DELETE FROM {name} WHERE {TIME}::DATE >= ?", [day_date(before)])
     return LoadedTable(name, settings, column_key(id_column), types)
 
@@ -100,9 +98,7 @@ def _load_blocked(db: Database, config: Config) -> None:
     ids = {"row:user": blocked.user or config.events.user, "row:item": blocked.item or config.events.item}
     needed = dict.fromkeys(ids.values(), "ranking.blocked")
     _read_all(db, config, "blocked", blocked.path, blocked, needed, ids)
-    db.execute(
-        'CREATE OR REPLACE TABLE blocked AS SELECT "row:user" AS user, "row:item" AS item FROM blocked'
-    )
+    db.execute('CREATE OR REPLACE TABLE blocked AS SELECT "row:user" AS user, "row:item" AS item FROM blocked')
 
 
 def _read_all(
@@ -115,7 +111,7 @@ def _read_all(
     ids: dict[str, str],
 ) -> dict[str, str]:
     """Read every matching file into `table`, adding each of `ids` as text. Blank rows are dropped."""
-    parts = []
+    parts: list[str] = []
     for path in find_files(config, pattern, f"{table}.path"):
         with open_source(db, config, path, form, needed) as source:
             if source is None:
@@ -135,9 +131,7 @@ def _read_all(
     try:
         db.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {' UNION ALL BY NAME FROM '.join(parts)}")
     except duckdb.Error as error:
-        raise DataError(
-            f"{table}.path: the files disagree on a column's type. {first_line(error)}"
-        ) from error
+        raise DataError(f"{table}.path: the files disagree on a column's type. {first_line(error)}") from error
     for part in parts:
         db.execute(f"DROP TABLE {part}")
     return {column: kind for column, kind in column_types(db, table).items() if column not in ids}

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from nightrank.arrays import Array, Flags, Floats, Ints, owners_of, ranges
-from nightrank.feature_store.counters import HALF_LIVES, Counts
+from nightrank.feature_store.counters import DECAY, HALF_LIVES, Counts
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.entities import NEVER, Entities
 from nightrank.feature_store.frame import Frame, memberships
@@ -35,7 +35,7 @@ class Snapshot:
         contexts = self.usual_contexts(codes) if contexts is None else contexts
         counts = history.by_user.before(self.day, codes)
         columns = history.users.columns(codes, self.day) | self._ages(history.users, codes, counts)
-        columns |= _by_horizon("user_visits", counts.sums["visits"])
+        columns |= _by_horizon("user_visits", self._per_day(counts.sums["visits"]))
         columns |= self._activity("user", counts.sums)
         for context, values in zip(history.contexts, contexts.T, strict=True):
             columns[f"context.{context.name}"] = _context_column(context, values)
@@ -48,19 +48,32 @@ class Snapshot:
     def items(self) -> Frame:
         """A row for every item code."""
         items, sums = self.history.items, self.item_counts.sums
-        codes = np.arange(items.unknown + 1)
-        columns = items.columns(codes, self.day) | self._ages(items, codes, self.item_counts)
-        columns |= self._activity("item", sums) | _popularity("item", sums["taken"], sums["taken"].sum(0))
-        columns["item_late_share"] = sums["late"][:, 0] / (sums["late"][:, 0].sum() + 1e-20)
+        codes, everything = np.arange(items.unknown + 1), sums["taken"].sum(axis=0)
+        columns = items.columns(codes, self.day) | _popularity("item", sums["taken"], everything)
+        columns["item_late_share"] = self.late_shares
+        if self.history.config.labelled:
+            columns |= self._ages(items, codes, self.item_counts) | self._activity("item", sums)
+        else:
+            # Few items get most positives, so trees would use ages and raw counts to memorise those few.
+            columns["item_repeat_rate"] = _repeat_rate(sums)
         for name, members in self.item_groups.items():
             # The totals of each value's items, averaged over the values that an item has.
             totals = {measure: members @ (members.sign().T @ values) for measure, values in sums.items()}
-            columns |= self._activity(name, totals, horizons=(1, 3))
+            if self.history.config.labelled:
+                columns |= self._activity(name, totals, horizons=(1, 3))
+            else:
+                columns |= _popularity(name, totals["taken"], everything)
         return Frame.of(len(codes), columns)
 
     @cached_property
     def item_counts(self) -> Counts:
         return self.history.by_item.before(self.day, np.arange(self.history.items.unknown + 1))
+
+    @cached_property
+    def late_shares(self) -> Floats:
+        """Each item's share of the very latest positives."""
+        late = self.item_counts.sums["late"][:, 0]
+        return late / (late.sum() + np.float32(1e-20))  # type: ignore[no-any-return]
 
     @cached_property
     def item_groups(self) -> dict[str, scipy.sparse.csr_array]:
@@ -93,24 +106,37 @@ class Snapshot:
             column[owners[best]] = keys[rows[best]] % size
         return chosen
 
+    @property
+    def _log_days(self) -> int:
+        return max(self.day - int(self.history.users.first_day[0]), 1)
+
+    def _per_day(self, sums: Floats) -> Floats:
+        """Plain sums grow while a log is young, and a model would take that for a change in its users."""
+        return sums / DECAY[: self._log_days].sum(axis=0)  # type: ignore[no-any-return]
+
     def _ages(self, entities: Entities, codes: Array, counts: Counts) -> Columns:
         first = np.full(len(codes), NEVER)
         first[codes < len(entities)] = entities.first_day[codes[codes < len(entities)]]
-        known_days = np.where(first < self.day, self.day - first, np.nan)
-        return {f"{entities.side}_known_days": known_days, f"{entities.side}_idle_days": counts.idle_days}
+        tenure = np.where(first < self.day, (self.day - first) / self._log_days, np.nan)
+        return {f"{entities.side}_tenure": tenure, f"{entities.side}_idle_days": counts.idle_days}
 
-    def _activity(
-        self, key: str, sums: dict[str, Floats], horizons: tuple[int, ...] = (0, 1, 2, 3)
-    ) -> Columns:
+    def _activity(self, key: str, sums: dict[str, Floats], horizons: tuple[int, ...] = (0, 1, 2, 3)) -> Columns:
         """With labels: volume, and the log of positives over expected positives. Without: volume, repeats."""
         if self.history.config.labelled:
-            lift = np.log((sums["taken"] + PRIOR_POSITIVES) / (sums["expected"] + PRIOR_POSITIVES))
-            shown = _by_horizon(f"{key}_shown", sums["shown"], horizons)
+            lift = log_odds_lift(sums["shown"], sums["taken"], sums["expected"])
+            shown = _by_horizon(f"{key}_shown", self._per_day(sums["shown"]), horizons)
             return shown | _by_horizon(f"{key}_lift", lift, horizons)
-        columns = _by_horizon(f"{key}_taken", sums["taken"], horizons)
+        columns = _by_horizon(f"{key}_taken", self._per_day(sums["taken"]), horizons)
         if "repeats" in sums:
-            columns[f"{key}_repeat_rate"] = sums["repeats"][:, -1] / (sums["taken"][:, -1] + PRIOR_POSITIVES)
+            columns[f"{key}_repeat_rate"] = _repeat_rate(sums)
         return columns
+
+
+def log_odds_lift(shown: Floats, taken: Floats, expected: Floats) -> Floats:
+    """The log of the odds of a positive over the expected odds; zero with no evidence."""
+    positives = (taken + PRIOR_POSITIVES) / (expected + PRIOR_POSITIVES)
+    negatives = (shown - taken + PRIOR_POSITIVES) / (shown - expected + PRIOR_POSITIVES)
+    return np.log(positives / negatives)
 
 
 def context_codes(context: Context, values: pa.Array) -> Ints:
@@ -135,11 +161,12 @@ def _by_horizon(name: str, values: Floats, horizons: tuple[int, ...] = (0, 1, 2,
     return {f"{name}_{HALF_LIVES[at]}d": values[:, at] for at in horizons}
 
 
+def _repeat_rate(sums: dict[str, Floats]) -> Floats:
+    return sums["repeats"][:, -1] / (sums["taken"][:, -1] + PRIOR_POSITIVES)
+
+
 def _popularity(key: str, taken: Floats, total: Floats) -> Columns:
     """Shares of all positives, which mean the same in busy and quiet weeks, and how they are moving."""
-    share = taken / (total + 1e-20)
-    trends = {
-        f"{key}_trend_{HALF_LIVES[at]}d": (taken[:, at] + 1) / (share[:, at + 1] * total[at] + 1)
-        for at in range(len(HALF_LIVES) - 1)
-    }
-    return _by_horizon(f"{key}_share", share) | trends
+    shares = taken / (total + np.float32(1e-20))
+    trends = (taken[:, :-1] + 1) / (shares[:, 1:] * total[:-1] + 1)
+    return _by_horizon(f"{key}_share", shares, (0, 1, 2)) | _by_horizon(f"{key}_trend", trends, (0, 1))

@@ -27,9 +27,7 @@ def validate_inputs(config: Config, night: date | None) -> ValidationResult:
     )
 
 
-def predict_file(
-    config: Config, path: Path, night: date | None, out: Path | None, features: bool
-) -> pa.Table:
+def predict_file(config: Config, path: Path, night: date | None, out: Path | None, features: bool) -> pa.Table:
     from nightrank.components.prediction import score_file
     from nightrank.components.ranking.output import Output
     from nightrank.components.ranking.rankers import recall_on
@@ -41,22 +39,16 @@ def predict_file(
         output = Output(config.output_path)
         published = output.night(night) if night else output.latest()
         if published is None:
-            raise ModelError(
-                f"No night{f' {night}' if night else ''} is published in {output.folder}. Run it first."
-            )
+            raise ModelError(f"No night{f' {night}' if night else ''} is published in {output.folder}. Run it first.")
         if published.model is None:
-            raise ModelError(
-                f"No model ranked on {published.date}, so there is none to score with. {published.reason}"
-            )
+            raise ModelError(f"No model ranked on {published.date}, so there is none to score with. {published.reason}")
         inputs = open_inputs(db, config, published.date)
         history = load_history(
             inputs, [day.day for day in read_days(db, config.validation.collapse_ratio) if day.collapsed]
         )
         try:
             model = Registry.open(config).load(published.model)
-            scored = score_file(
-                path, model, recall_on(history, FitCalendar(history), history.day, None), features
-            )
+            scored = score_file(path, model, recall_on(history, FitCalendar(history), history.day, None), features)
         except ModelError as error:
             raise ModelError(
                 f"Version {published.model.version} cannot score: {error}. Run the night again."

@@ -39,7 +39,7 @@ def run_night(config: Config, night: date | None) -> NightResult:
         flow_run_name=f"{config.name} {night or ''}".strip(),
         task_runner=ThreadPoolTaskRunner(config.threads),
         persist_result=False,
-    )  # type: ignore[arg-type]
+    )
     def nightly() -> NightResult:
         with open_workspace(config) as db:
             registry, output = step("open MLflow", Registry.open, config), Output(config.output_path)
@@ -65,8 +65,8 @@ def _night(inputs: Inputs, run: NightRun, output: Output) -> NightResult:
     recall = recall_on(history, calendar, history.day, trained.prerank)
 
     standing = step("load the standing champion", _standing, previous, run.registry, recall, splits)
-    choice = step("choose", choose, trained.candidates, splits, standing.ref and standing.ref.name, config)
-    held_out = splits.test_windows if splits else [], choice.winner and choice.winner.model, trained.prerank
+    choice = step("choose", choose, trained.candidates, splits, standing.ref.name if standing.ref else None, config)
+    held_out = splits.test_windows if splits else [], choice.winner.model if choice.winner else None, trained.prerank
     lists = step("judge held-out lists", evaluate_lists, history, calendar, *held_out)
     verdict = decide(choice, lists, standing, config.labelled)
     run.log_candidates(trained.candidates, choice.objections, splits)
@@ -77,7 +77,7 @@ def _night(inputs: Inputs, run: NightRun, output: Output) -> NightResult:
         date=run.date,
         model=ref,
         standing=ref or standing.ref,
-        predecessor=previous and previous.date,
+        predecessor=previous.date if previous else None,
         reason=verdict.reason,
         fingerprint=history.fingerprint,
     )
@@ -92,7 +92,7 @@ def _night(inputs: Inputs, run: NightRun, output: Output) -> NightResult:
 def follow_newest(output: Output, registry: Registry) -> None:
     """Make the pointer files and the alias agree with the newest committed night."""
     newest = output.point_to_newest()
-    registry.set_champion(newest and newest.standing)
+    registry.set_champion(newest.standing if newest else None)
 
 
 def _standing(previous: Night | None, registry: Registry, recall: Recall, splits: Splits | None) -> Standing:

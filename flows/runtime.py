@@ -4,7 +4,6 @@ import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
 from nightrank.config import Config
 from nightrank.feature_store.workspace import create_workspace
@@ -34,17 +33,29 @@ def orchestration(config: Config) -> Iterator[None]:
         from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
         with temporary_settings({PREFECT_API_URL: server.wait(), PREFECT_API_AUTH_STRING: server.password}):
-            started = datetime.now(UTC)
             try:
                 yield
             finally:
-                _settle(started)
+                settle()
 
 
-def _settle(since: datetime) -> None:
+def settle() -> None:
     """Task runs and logs reach the server in the background. Let them arrive before it stops."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
+    from nightrank.flows.steps import unconfirmed
+
     EventsWorker.drain_all(timeout=_SETTLE_SECONDS)
     APILogWorker.drain_all(timeout=_SETTLE_SECONDS)
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    with get_client(sync_client=True) as client:
+        while unconfirmed and time.monotonic() < deadline:
+            runs = client.read_task_runs(
+                task_run_filter=TaskRunFilter(id=TaskRunFilterId(any_=list(unconfirmed)[:200]))
+            )
+            unconfirmed -= {run.id for run in runs if run.state and run.state.is_final()}
+            time.sleep(0.05 * bool(unconfirmed))
+    unconfirmed.clear()

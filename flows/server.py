@@ -68,9 +68,7 @@ def _serve() -> None:
     from prefect.server.api.server import create_app
 
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
-    )
+    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
 
     async def announce_and_serve() -> None:
         serving = asyncio.create_task(server.serve([listener]))

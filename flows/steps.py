@@ -9,18 +9,24 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import task_run
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
+unconfirmed: set[UUID] = set()
+"""Task runs that the server is not yet known to have recorded."""
+
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def _run(name: str, work: Callable[[], Any]) -> Callable[[], Any]:
+    unconfirmed.add(UUID(task_run.id))
     started = time.perf_counter()
     result = work()
     log.info("%s (%.1f s)", name, time.perf_counter() - started)

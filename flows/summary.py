@@ -25,8 +25,8 @@ def summarise(
 ) -> NightResult:
     return NightResult(
         date=night.date,
-        champion=night.model and night.model.name,
-        model_version=night.model and night.model.version,
+        champion=night.model.name if night.model else None,
+        model_version=night.model.version if night.model else None,
         channel=None if night.model else verdict.channel,
         reason=night.reason,
         users=night.users,

@@ -14,6 +14,8 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Scalar = Any
+"""A float32 inside a kernel. A Python float there would turn the arithmetic into float64."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _In = TypeVar("_In")

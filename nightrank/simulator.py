@@ -125,9 +125,7 @@ class Shop:
     def user_table(self) -> pa.Table:
         truth = self._truth
         segments = pa.array(SEGMENTS).take(truth.segments)
-        return pa.table(
-            {"user_id": np.arange(self.users), "segment": segments, "spend": np.exp(truth.budgets).round()}
-        )
+        return pa.table({"user_id": np.arange(self.users), "segment": segments, "spend": np.exp(truth.budgets).round()})
 
     def item_table(self) -> pa.Table:
         truth = self._truth

@@ -1,11 +1,11 @@
 """The record of one night in MLflow: a parent run, and a child run for each candidate."""
 
+import datetime
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from datetime import date
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -24,15 +24,13 @@ from nightrank.days import day_date
 from nightrank.feature_store.inputs import Inputs
 from nightrank.registry.store import Registry
 
-RELATIVE_SCORES = (
-    "The log has no true negatives, so scores, NE and calibration are relative to the sampled ones."
-)
+RELATIVE_SCORES = "The log has no true negatives, so scores, NE and calibration are relative to the sampled ones."
 
 
 @dataclass(frozen=True)
 class NightRun:
     registry: Registry
-    date: date
+    date: datetime.date
     run_id: str
     children: dict[str, str] = field(default_factory=dict)
 
@@ -54,27 +52,22 @@ class NightRun:
         if splits is None:
             return
         periods = {
-            f"{name}_days": f"{day_date(first)} to {day_date(last)}"
-            for name, (first, last) in splits.periods.items()
+            f"{name}_days": f"{day_date(first)} to {day_date(last)}" for name, (first, last) in splits.periods.items()
         }
         sizes = {f"{name}_rows": len(getattr(splits, name)) for name in splits.periods}
-        self._log(
-            self.run_id, metrics=sizes, params=periods | {"negatives_kept": round(splits.negative_share, 4)}
-        )
+        self._log(self.run_id, metrics=sizes, params=periods | {"negatives_kept": round(splits.negative_share, 4)})
         client = self.registry.client
         for each in candidates:
             tags = {"mlflow.parentRunId": self.run_id, "date": str(self.date), "model": each.name}
             tags["gates"] = objections.get(each.name, "passed")
-            run = client.create_run(
-                self.registry.experiment_id, tags=tags, run_name=f"{self.date} {each.name}"
-            )
+            run = client.create_run(self.registry.experiment_id, tags=tags, run_name=f"{self.date} {each.name}")
             self.children[each.name] = run.info.run_id
             if isinstance(each, Candidate):
                 self._log_candidate(run.info.run_id, each)
             client.set_terminated(run.info.run_id, "FINISHED" if isinstance(each, Candidate) else "FAILED")
 
     def log_lists(
-        self, lists: ListReport, published: tuple[date, ListQuality] | None, standing: Standing
+        self, lists: ListReport, published: tuple[datetime.date, ListQuality] | None, standing: Standing
     ) -> None:
         metrics = {f"recalled_{name}": share for name, share in lists.recalled.items()}
         for name, quality in lists.quality.items():
@@ -146,12 +139,10 @@ class NightRun:
 
 
 @contextmanager
-def night_run(registry: Registry, night: date) -> Iterator[NightRun]:
+def night_run(registry: Registry, night: datetime.date) -> Iterator[NightRun]:
     """A night that fails keeps its run, with the error as its description."""
     client = registry.client
-    run_id = client.create_run(
-        registry.experiment_id, tags={"date": str(night)}, run_name=str(night)
-    ).info.run_id
+    run_id = client.create_run(registry.experiment_id, tags={"date": str(night)}, run_name=str(night)).info.run_id
     try:
         yield NightRun(registry, night, run_id)
     except BaseException as error:

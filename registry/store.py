@@ -41,9 +41,7 @@ class Registry:
         if experiment is None:
             experiment = client.get_experiment(client.create_experiment(config.name, artifacts))
         if experiment.lifecycle_stage != "active":
-            raise NightrankError(
-                f'The MLflow experiment "{config.name}" is deleted. Restore it, or change `name`.'
-            )
+            raise NightrankError(f'The MLflow experiment "{config.name}" is deleted. Restore it, or change `name`.')
         if artifacts and experiment.artifact_location != artifacts:
             _follow_move(workspace / "mlflow.db", experiment.artifact_location, artifacts)
         return cls(client, config.name, experiment.experiment_id, workspace / "scratch")
@@ -56,9 +54,7 @@ class Registry:
             digest = _digest(files, tags["date"])
             if not self.client.search_registered_models(f"name = '{self.name}'"):
                 self.client.create_registered_model(self.name)
-            for earlier in self.client.search_model_versions(
-                f"name = '{self.name}' AND tags.digest = '{digest}'"
-            ):
+            for earlier in self.client.search_model_versions(f"name = '{self.name}' AND tags.digest = '{digest}'"):
                 return ModelRef(name=model.name, version=int(earlier.version), digest=digest)
             mlflow.pyfunc.save_model(
                 packaged,
@@ -79,9 +75,7 @@ class Registry:
             raise ModelError("it is no longer in MLflow")
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
             try:
-                return Model.load(
-                    Path(self.client.download_artifacts(run_id, "model/data/nightrank", scratch))
-                )
+                return Model.load(Path(self.client.download_artifacts(run_id, "model/data/nightrank", scratch)))
             except (MlflowException, OSError, ValueError) as error:
                 raise ModelError(f"its files cannot be read ({error})") from error
 

@@ -50,9 +50,7 @@ def offer_product(lists: Lists, allowed: Allowed, left: Sparse, right: Sparse) -
 
 
 @kernel
-def sample_product(
-    left: Sparse, right: Sparse, width: int, read: Sparse, offsets: Offsets, wanted: Ints
-) -> Floats:
+def sample_product(left: Sparse, right: Sparse, width: int, read: Sparse, offsets: Offsets, wanted: Ints) -> Floats:
     """The cells of left @ right @ read.T at each row's own run of `wanted` columns."""
     cells = np.zeros(len(wanted), np.float32)
     sums = np.zeros(width, np.float32)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nightrank.arrays import Flags, Floats, Ints, Offsets, inlined, kernel
+from nightrank.arrays import Flags, Floats, Ints, Offsets, Scalar, inlined, kernel
 from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit
 
 BLOCK = 4 * LANES
@@ -43,7 +43,7 @@ def _beats(score: float, item: int, rival_score: float, rival: int) -> bool:
 
 
 @inlined
-def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: int, score: float) -> None:
+def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: Scalar, score: Scalar) -> None:
     """Put the item in the user's list if it belongs there.
 
     When its group is full it competes with that group's worst instead of the list's. The result is

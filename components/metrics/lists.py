@@ -40,9 +40,7 @@ class Hits:
 
     @classmethod
     def concat(cls, parts: "list[Hits]") -> "Hits":
-        return cls(
-            *(np.concatenate(columns) for columns in zip(*(vars(p).values() for p in parts), strict=True))
-        )
+        return cls(*(np.concatenate(columns) for columns in zip(*(vars(p).values() for p in parts), strict=True)))
 
     def ndcg(self, cutoff: int = CUTOFF) -> Array:
         """For each user."""

@@ -36,7 +36,7 @@ class Grown:
         gains = np.zeros(sum(self.widths))
         for name, gain in self.booster.get_score(importance_type="total_gain").items():
             gains[int(name[1:])] = gain
-        return gains / max(gains.sum(), 1e-300)  # type: ignore[no-any-return]
+        return gains / max(gains.sum(), 1e-300)
 
     def leaves(self, rows: Rows) -> Array:
         """The node in which each row ends, in each tree."""
@@ -48,7 +48,8 @@ class Grown:
 
     def forest(self) -> tuple[Forest, Array]:
         """Also, in the shape of its leaves, the tree and the node that each came from; -1 for none."""
-        values, origins, splits = [], [], []
+        values: list[list[float]] = []
+        origins, splits = [], []
         for number, tree in enumerate(self.trees):
             nodes, spans = _leaves_in_order(tree)
             first_word = len(values)
@@ -86,9 +87,7 @@ def grow(lesson: Lesson, settings: dict[str, Any], max_trees: int) -> Grown:
     sample = train.joined(slice(None, None, -(-len(train) // _SKETCH_ROWS)))
     shape = {"max_bin": settings["max_bin"], "nthread": lesson.threads}
     bins = xgboost.QuantileDMatrix(sample, **shape)
-    matrices = [
-        xgboost.QuantileDMatrix(_Blocks(rows), ref=bins, **shape) for rows in (train, lesson.valid) if rows
-    ]
+    matrices = [xgboost.QuantileDMatrix(_Blocks(rows), ref=bins, **shape) for rows in (train, lesson.valid) if rows]
     booster = xgboost.Booster({**settings, **shape, "base_score": 0, "seed": lesson.seed}, matrices)
     gradients, hessians = np.empty((2, len(train)), np.float32)
     base_logit = np.float32(lesson.base_logit)
@@ -106,9 +105,7 @@ def grow(lesson: Lesson, settings: dict[str, Any], max_trees: int) -> Grown:
             if stopping.exhausted:
                 break
     widths = [side.dense.shape[1] for side in train.sides]
-    return Grown.of(
-        booster[: stopping.best_round if stopping else trees], widths, stopping.curve if stopping else {}
-    )
+    return Grown.of(booster[: stopping.best_round if stopping else trees], widths, stopping.curve if stopping else {})
 
 
 class _Blocks(xgboost.DataIter):

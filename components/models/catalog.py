@@ -32,7 +32,7 @@ def build_models(specs: list[ModelSpec]) -> dict[str, Learner | Blend]:
                 f'models: there is no model "{spec.type}". There are: {", ".join(MODELS)}.'
                 f"{did_you_mean(spec.type, MODELS)}"
             )
-        models[spec.name] = parse_settings(MODELS[spec.type], spec.model_extra or {}, f"models.{spec.name}")  # type: ignore[assignment]
+        models[spec.name] = parse_settings(MODELS[spec.type], spec.model_extra or {}, f"models.{spec.name}")
     learners = sum(isinstance(model, Learner) for model in models.values())
     if learners < 2 and learners < len(models):
         raise ConfigError("models: blend needs at least two other models to blend.")

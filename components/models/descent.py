@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from nightrank.arrays import Array, Floats, Ints, Offsets, blocks, inlined, kernel
+from nightrank.arrays import Array, Floats, Ints, Offsets, Scalar, blocks, inlined, kernel
 from nightrank.components.kernels.vector import LANES, aligned_zeros, prefetch, whole_vectors
 from nightrank.components.models.learner import EarlyStopping, Fit, Learner, Lesson
 from nightrank.components.scoring.predictor import Predictor
@@ -25,15 +25,20 @@ WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)
 
 _BATCH_SLOTS = 1 << 17
 _AHEAD = 48
+_RECENCY = 0.5
 
 
 class Batch(NamedTuple):
-    offsets: Offsets
+    """Offsets and slots are unsigned, which spares kernels the test for a negative index."""
+
+    offsets: Array
     slots: Array
     values: Floats
     labels: Floats
     rows: Offsets
     """Their numbers in the training set."""
+    pace: float
+    """Scales the learning rates. It falls through each epoch, so the last rows leave little noise."""
 
 
 class SparseLearner(Learner):
@@ -54,8 +59,7 @@ class SparseLearner(Learner):
         """A copy of the model as it stands."""
 
     def fit(self, lesson: Lesson) -> Fit:
-        rng = np.random.default_rng(lesson.seed)
-        table, base_logit = self.start(lesson, rng), lesson.base_logit
+        table, base_logit = self.start(lesson, np.random.default_rng(lesson.seed)), lesson.base_logit
         return descend(
             lesson,
             self.max_epochs,
@@ -64,26 +68,19 @@ class SparseLearner(Learner):
         )
 
 
-def descend(
-    lesson: Lesson, max_epochs: int, step: Callable[[Batch], None], current: Callable[[], Predictor]
-) -> Fit:
+def descend(lesson: Lesson, max_epochs: int, step: Callable[[Batch], None], current: Callable[[], Predictor]) -> Fit:
     rng = np.random.default_rng([lesson.seed, 1])
-    if lesson.valid is None:
-        for _ in range(lesson.rounds[-1]):
-            for batch in shuffled_batches(lesson, rng):
-                step(batch)
-        return Fit(current(), lesson.rounds[-1:], {})
-
-    stopping = EarlyStopping(lesson.valid.labels, patience=2)
-    for epoch in range(1, max_epochs + 1):
+    stopping = EarlyStopping(lesson.valid.labels, patience=2) if lesson.valid else None
+    for epoch in range(1, 1 + (max_epochs if stopping else lesson.rounds[-1])):
         for batch in shuffled_batches(lesson, rng):
             step(batch)
-        predictor = current()
-        if stopping.improves(epoch, predictor.logits(lesson.valid)):
-            best = predictor
-        if stopping.exhausted:
-            break
-    return Fit(best, (stopping.best_round,), stopping.curve)
+        if stopping and lesson.valid:
+            predictor = current()
+            if stopping.improves(epoch, predictor.logits(lesson.valid)):
+                best = predictor
+            if stopping.exhausted:
+                break
+    return Fit(best, (stopping.best_round,), stopping.curve) if stopping else Fit(current(), lesson.rounds[-1:], {})
 
 
 def shuffled_batches(lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch]:
@@ -91,9 +88,10 @@ def shuffled_batches(lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch
     train = lesson.train
     sides = tuple((side.sparse.indptr, side.sparse.indices, side.sparse.data) for side in train.sides)
     longest = sum(int(np.diff(offsets).max()) for offsets, _, _ in sides)
-    size = max(1, _BATCH_SLOTS // longest)
+    size = max(1, min(_BATCH_SLOTS // longest, len(train) // 32))
     slots, values = np.zeros(size * longest + _AHEAD, np.uint32), np.empty(size * longest, np.float32)
-    order = rng.permutation(len(train))
+    # Newer rows tend to come later, so they have the last word.
+    order = np.argsort(rng.random(len(train)) + np.linspace(0, _RECENCY, len(train)))
     for block in blocks(len(order), size):
         rows = order[block]
         offsets = np.zeros(len(rows) + 1, np.uint64)
@@ -107,7 +105,7 @@ def shuffled_batches(lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch
         # Now and then a value is hidden, so that the slots for unseen values are trained too.
         hidden = rng.integers(offsets[-1], size=int(offsets[-1]) // 200)
         slots[hidden] = lesson.field_starts[np.searchsorted(lesson.field_starts, slots[hidden], "right") - 1]
-        yield Batch(offsets, slots, values, train.labels[rows].astype(np.float32), rows)
+        yield Batch(offsets, slots, values, train.labels[rows].astype(np.float32), rows, 1 - block.start / len(order))
 
 
 def vector_table(slots: int, dim: int, scale: float, rng: np.random.Generator) -> Floats:
@@ -129,13 +127,13 @@ def fetch_ahead(table: Floats, slots: Array, at: int) -> None:
 
 
 @inlined
-def residual(logit: float, label: float) -> float:
+def residual(logit: Scalar, label: Scalar) -> Scalar:
     """The gradient of log loss in the logit."""
-    return np.float32(1) / (np.float32(1) + np.exp(-logit)) - label  # type: ignore[no-any-return]
+    return np.float32(1) / (np.float32(1) + np.exp(-logit)) - label
 
 
 @inlined
-def step_weight(table: Floats, slot: int, scalars: int, gradient: float, rate: float, l2: float) -> None:
+def step_weight(table: Floats, slot: int, scalars: int, gradient: Scalar, rate: Scalar, l2: Scalar) -> None:
     gradient += l2 * table[slot, scalars + WEIGHT]
     table[slot, scalars + WEIGHT_SQUARES] += gradient * gradient
     table[slot, scalars + WEIGHT] -= rate * gradient / np.sqrt(table[slot, scalars + WEIGHT_SQUARES])
@@ -145,7 +143,7 @@ def step_weight(table: Floats, slot: int, scalars: int, gradient: float, rate: f
 def _gather(
     sides: tuple[tuple[Ints, Ints, Floats], ...],
     rows: Offsets,
-    offsets: Offsets,
+    offsets: Array,
     slots: Array,
     values: Floats,
 ) -> None:
@@ -161,6 +159,6 @@ def _gather(
             first = np.uint64(starts[rows[row, side]])
             count = np.uint64(starts[rows[row, side] + 1]) - first
             for at in range(count):
-                slots[end + at], values[end + at] = side_slots[first + at], side_values[first + at]
-            end += count
+                slots[end], values[end] = side_slots[first + at], side_values[first + at]
+                end += np.uint64(side_values[first + at] != 0)
         offsets[row + 1] = end

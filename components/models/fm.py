@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nightrank.arrays import Floats, kernel
+from nightrank.arrays import Floats, Scalar, kernel
 from nightrank.components.kernels.vector import LANES, load, splat, store, total
 from nightrank.components.models.descent import (
     VECTOR_SQUARES,
@@ -24,21 +24,20 @@ from nightrank.components.scoring.quadratic import Quadratic
 
 class FactorisationMachine(SparseLearner):
     dim: Width = 16
-    vector_rate: Rate = 0.01
+    vector_rate: Rate = 0.005
     """The learning rate of the vectors."""
-    vector_l2: Penalty = 0.01
+    vector_l2: Penalty = 0.02
     init_scale: Rate = 0.01
 
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         return vector_table(lesson.field_starts[-1], self.dim, self.init_scale, rng)
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, *self.step_settings(base_logit))
+        _step(table, batch, *self.step_settings(base_logit, batch.pace))
 
-    def step_settings(self, base_logit: float) -> Floats:
-        return np.array(
-            [base_logit, self.learning_rate, self.l2, self.vector_rate, self.vector_l2], np.float32
-        )
+    def step_settings(self, base_logit: float, pace: float) -> Floats:
+        rate, vector_rate = pace * self.learning_rate, pace * self.vector_rate
+        return np.array([base_logit, rate, self.l2, vector_rate, self.vector_l2], np.float32)
 
     def predictor(self, table: Floats, base_logit: float) -> Predictor:
         linear, vectors = table[:, WEIGHT - LANES].copy(), table[:, : self.dim].copy()
@@ -49,13 +48,13 @@ class FactorisationMachine(SparseLearner):
 def _step(
     table: Floats,
     batch: Batch,
-    base_logit: float,
-    rate: float,
-    l2: float,
-    vector_rate: float,
-    vector_l2: float,
+    base_logit: Scalar,
+    rate: Scalar,
+    l2: Scalar,
+    vector_rate: Scalar,
+    vector_l2: Scalar,
 ) -> None:
-    offsets, slots, values, labels, _ = batch
+    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride = table.shape[1]
     width = max(stride - LANES, 0)
     sums = np.empty(width, np.float32)

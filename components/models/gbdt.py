@@ -13,7 +13,7 @@ class Trees(Learner):
     threaded: ClassVar[bool] = True
 
     max_trees: Annotated[int, Field(ge=1, le=5000)] = 400
-    max_depth: Annotated[int, Field(ge=1, le=12)] = 6
+    max_depth: Annotated[int, Field(ge=1, le=12)] = 5
     learning_rate: Rate = 0.1
     l2: Penalty = 50.0
     min_child_weight: Penalty = 10.0

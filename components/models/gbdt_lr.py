@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nightrank.arrays import Array, Floats, Offsets, kernel
+from nightrank.arrays import Array, Floats, kernel
 from nightrank.components.models.descent import WEIGHT, Batch, Rate, descend
 from nightrank.components.models.gbdt import Trees
 from nightrank.components.models.learner import Fit, Lesson
@@ -23,16 +23,14 @@ class TreesThenLogisticRegression(Trees):
     max_leaves: Annotated[int, Field(ge=2, le=128)] = 12
     tree_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
     """The share of rows that grows the trees."""
-    linear: LogisticRegression = LogisticRegression(learning_rate=0.03)
+    linear: LogisticRegression = LogisticRegression(learning_rate=0.02)
 
     def fit(self, lesson: Lesson) -> Fit:
         from nightrank.components.models.boosting import grow
 
         order = np.random.default_rng(lesson.seed).permutation(len(lesson.train))
         cut = int(np.clip(self.tree_share * len(order), 1, len(order) - 1))
-        first, second = (
-            replace(lesson, train=lesson.train.take(np.sort(rows))) for rows in np.split(order, [cut])
-        )
+        first, second = (replace(lesson, train=lesson.train.take(np.sort(rows))) for rows in np.split(order, [cut]))
         settings = self.xgboost_settings() | {"grow_policy": "lossguide", "max_leaves": self.max_leaves}
         grown = grow(first, settings, self.max_trees)
 
@@ -63,7 +61,7 @@ def _with_leaves(batch: Batch, leaves: Array, first_slot: int, nodes: int) -> Ba
 
 @kernel
 def _interleave(
-    batch: Batch, leaves: Array, first_slot: int, nodes: int, offsets: Offsets, slots: Array, values: Floats
+    batch: Batch, leaves: Array, first_slot: int, nodes: int, offsets: Array, slots: Array, values: Floats
 ) -> None:
     for row in range(len(batch.rows)):
         to = offsets[row]

@@ -9,7 +9,7 @@ by training ũ with AdaGrad and an L2 penalty.
 
 import numpy as np
 
-from nightrank.arrays import Floats, kernel
+from nightrank.arrays import Floats, Scalar, kernel
 from nightrank.components.kernels.vector import LANES, load, splat, store, total
 from nightrank.components.models.descent import (
     VECTOR_SQUARES,
@@ -28,7 +28,7 @@ _INVERSE_HEIGHT = VECTOR_SQUARES + 1
 
 class LorentzFM(FactorisationMachine):
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, *self.step_settings(base_logit))
+        _step(table, batch, *self.step_settings(base_logit, batch.pace))
 
     def predictor(self, table: Floats, base_logit: float) -> Predictor:
         points = table[:, : self.dim]
@@ -42,13 +42,13 @@ class LorentzFM(FactorisationMachine):
 def _step(
     table: Floats,
     batch: Batch,
-    base_logit: float,
-    rate: float,
-    l2: float,
-    vector_rate: float,
-    vector_l2: float,
+    base_logit: Scalar,
+    rate: Scalar,
+    l2: Scalar,
+    vector_rate: Scalar,
+    vector_l2: Scalar,
 ) -> None:
-    offsets, slots, values, labels, _ = batch
+    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride, one, half = table.shape[1], np.float32(1), np.float32(0.5)
     width = max(stride - LANES, 0)
     z_sums = np.empty(width, np.float32)

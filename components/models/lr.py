@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nightrank.arrays import Floats, kernel
+from nightrank.arrays import Floats, Scalar, kernel
 from nightrank.components.kernels.vector import aligned_zeros
 from nightrank.components.models.descent import (
     WEIGHT,
@@ -23,7 +23,7 @@ class LogisticRegression(SparseLearner):
         return weight_table(lesson.field_starts[-1])
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, *np.float32([base_logit, self.learning_rate, self.l2]))
+        _step(table, batch, *np.array([base_logit, batch.pace * self.learning_rate, self.l2], np.float32))
 
     def predictor(self, table: Floats, base_logit: float) -> Predictor:
         return Predictor.of(Quadratic.of_weights(table[:, WEIGHT].copy()), intercept=base_logit)
@@ -36,8 +36,8 @@ def weight_table(slots: int) -> Floats:
 
 
 @kernel
-def _step(table: Floats, batch: Batch, base_logit: float, rate: float, l2: float) -> None:
-    offsets, slots, values, labels, _ = batch
+def _step(table: Floats, batch: Batch, base_logit: Scalar, rate: Scalar, l2: Scalar) -> None:
+    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     for row in range(len(labels)):
         logit = base_logit
         for at in range(offsets[row], offsets[row + 1]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nightrank.arrays import Floats, kernel
+from nightrank.arrays import Floats, Scalar, kernel
 from nightrank.components.kernels.vector import (
     LANES,
     aligned_zeros,
@@ -23,6 +23,7 @@ from nightrank.components.scoring.predictor import Predictor
 
 
 class MixedLogisticRegression(SparseLearner):
+    learning_rate: Rate = 0.02
     regions: Width = 12
     init_scale: Rate = 0.05
     l1: Penalty = 0.0
@@ -39,7 +40,7 @@ class MixedLogisticRegression(SparseLearner):
         return table
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        settings = np.array([base_logit, self.learning_rate, self.l2, self.l1, self.l21], np.float32)
+        settings = np.array([base_logit, batch.pace * self.learning_rate, self.l2, self.l1, self.l21], np.float32)
         _step(table, batch, closed_gates(self.regions), np.float32(self.regions), *settings)
 
     def predictor(self, table: Floats, base_logit: float) -> Predictor:
@@ -53,14 +54,14 @@ def _step(
     table: Floats,
     batch: Batch,
     closed: Floats,
-    regions: float,
-    base_logit: float,
-    rate: float,
-    l2: float,
-    l1: float,
-    l21: float,
+    regions: Scalar,
+    base_logit: Scalar,
+    rate: Scalar,
+    l2: Scalar,
+    l1: Scalar,
+    l21: Scalar,
 ) -> None:
-    offsets, slots, values, labels, _ = batch
+    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride, width, one = table.shape[1], len(closed), np.float32(1)
     work = np.empty(2 * width, np.float32)
     for row in range(len(labels)):

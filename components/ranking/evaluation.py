@@ -61,12 +61,8 @@ def evaluate_lists(
     if MODEL not in hits:
         return ListReport(quality, recalled)
     best = max(quality.keys() - {MODEL}, key=lambda name: (quality[name].ndcg, name))
-    lead = mean_resampled(
-        hits[best].ndcg(length) - hits[MODEL].ndcg(length), np.concatenate(whose), config.seed
-    )
-    return ListReport(
-        quality, recalled, best if np.quantile(lead, 1 - config.selection.confidence) > 0 else None
-    )
+    lead = mean_resampled(hits[best].ndcg(length) - hits[MODEL].ndcg(length), np.concatenate(whose), config.seed)
+    return ListReport(quality, recalled, best if np.quantile(lead, 1 - config.selection.confidence) > 0 else None)
 
 
 def evaluate_published(history: History, output: Output) -> tuple[date, ListQuality] | None:

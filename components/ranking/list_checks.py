@@ -34,9 +34,7 @@ def _over_cap(items: Array, allowed: Allowed) -> bool:
     if not allowed.cap:
         return False
     groups = np.sort(np.where(items >= 0, allowed.groups[items], -1), axis=1)
-    return bool(
-        ((groups[:, allowed.cap :] == groups[:, : -allowed.cap]) & (groups[:, allowed.cap :] >= 0)).any()
-    )
+    return bool(((groups[:, allowed.cap :] == groups[:, : -allowed.cap]) & (groups[:, allowed.cap :] >= 0)).any())
 
 
 def _needlessly_short(filled: Array, allowed: Allowed) -> bool:
@@ -47,9 +45,7 @@ def _needlessly_short(filled: Array, allowed: Allowed) -> bool:
     stock = np.bincount(allowed.groups[allowed.eligible] + 1, minlength=1)
     for user in short:
         excluded = allowed.excluded[allowed.excluded_offsets[user] : allowed.excluded_offsets[user + 1]]
-        left = stock - np.bincount(
-            allowed.groups[excluded[allowed.eligible[excluded]]] + 1, minlength=len(stock)
-        )
+        left = stock - np.bincount(allowed.groups[excluded[allowed.eligible[excluded]]] + 1, minlength=len(stock))
         if filled[user].sum() < left[0] + np.minimum(left[1:], allowed.cap).sum():
             return True
     return False

@@ -68,9 +68,7 @@ class Output:
         try:
             record = json.loads(pq.read_metadata(path).metadata[FOOTER_KEY.encode()])
         except (pa.ArrowInvalid, KeyError, TypeError) as error:
-            raise NightrankError(
-                f"{path} is damaged, or nightrank did not write it. Move it away."
-            ) from error
+            raise NightrankError(f"{path} is damaged, or nightrank did not write it. Move it away.") from error
         if record["format"] > FORMAT:
             raise NightrankError(f"{path} was written by a newer nightrank. Upgrade to use this folder.")
         return Night.model_validate(record)

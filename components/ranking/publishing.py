@@ -20,9 +20,7 @@ def publish_lists(ranker: Ranker, recall: Recall, night: Night, output: Output) 
     """Returns `night` with its counts filled in, as the footer holds it."""
     history, eligible = recall.snapshot.history, recall.snapshot.eligible
     if not eligible.any():
-        raise DataError(
-            "No item may be listed. Check items.where, the availability dates and ranking.inactive_days."
-        )
+        raise DataError("No item may be listed. Check items.where, the availability dates and ranking.inactive_days.")
     top_n = history.config.ranking.top_n
     version = pa.scalar(night.model and night.model.version, pa.int32())
 

@@ -83,13 +83,9 @@ class CandidateRanker:
         user_parts, features = self._user_parts(pairs.users), self._recall.pair_features(pairs)
         logits = np.empty(len(features), np.float32)
         for block in blocks(len(logits), _PAIRS_AT_A_TIME):
-            encoded = self._model.encoder.encode_side(
-                Side.PAIR, Frame(features.names, features.numbers[block])
-            )
+            encoded = self._model.encoder.encode_side(Side.PAIR, Frame(features.names, features.numbers[block]))
             pointers = pairs.user_rows[block], pairs.items[block]
-            logits[block] = self._model.predictor.pair_logits(
-                user_parts, self._item_parts, encoded, *pointers
-            )
+            logits[block] = self._model.predictor.pair_logits(user_parts, self._item_parts, encoded, *pointers)
         return logits
 
 
@@ -109,9 +105,7 @@ class ChannelRanker:
 
 
 def _user_parts(model: Model, snapshot: Snapshot) -> Callable[[Ints], list[Array]]:
-    return lambda users: model.predictor.parts(
-        Side.USER, model.encoder.encode_side(Side.USER, snapshot.users(users))
-    )
+    return lambda users: model.predictor.parts(Side.USER, model.encoder.encode_side(Side.USER, snapshot.users(users)))
 
 
 def _item_parts(model: Model, snapshot: Snapshot) -> list[Array]:

@@ -1,17 +1,17 @@
 """Pair features from the item's attributes: how the user took to its like, and the tags they share."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nightrank.arrays import Floats, offsets_of
+from nightrank.arrays import Floats, offsets_of, owners_of
 from nightrank.components.kernels.sparse_product import Sparse, sample_product
 from nightrank.components.recall.channel import Pairs, normalised
 from nightrank.feature_store.counters import DECAY
 from nightrank.feature_store.frame import memberships
-from nightrank.feature_store.snapshot import Snapshot, membership_matrix
+from nightrank.feature_store.snapshot import Snapshot, log_odds_lift, membership_matrix
 
 _LAST_ROWS = 500
 _MAX_ATTRIBUTES = 12
@@ -35,26 +35,32 @@ class Affinity:
         weights = DECAY[np.minimum(day - 1 - timeline.days[rows], len(DECAY) - 1), -1]
         taken = Sparse(offsets, timeline.items[rows], timeline.taken[rows] * weights)
         if history.config.labelled:
-            expected = taken._replace(values=timeline.expected[rows] * weights)
+            shown, expected = (
+                taken._replace(values=each[rows] * weights) for each in (timeline.shown, timeline.expected)
+            )
+            totals = np.bincount(owners_of(offsets), shown.values, len(pairs.users))[pairs.user_rows]
         else:
             taken = normalised(taken)
 
         features = {}
         for name, (has, averages, width) in self._groups.items():
-            sums = sample_product(taken, has, width, averages, pairs.offsets, pairs.items)
+            name = name.removeprefix("item.")
+            like = partial(
+                sample_product, right=has, width=width, read=averages, offsets=pairs.offsets, wanted=pairs.items
+            )
             if history.config.labelled:
-                usual = sample_product(expected, has, width, averages, pairs.offsets, pairs.items)
-                sums = np.log((sums + 1) / (usual + 1))
-            features[f"affinity.{name.removeprefix('item.')}"] = sums
+                exposure = like(shown)
+                features[f"affinity.{name}"] = log_odds_lift(exposure, like(taken), like(expected))
+                features[f"exposure.{name}"] = exposure / (totals + 2)
+            else:
+                features[f"affinity.{name}"] = like(taken)
         return features
 
     @cached_property
     def _groups(self) -> dict[str, tuple[Sparse, Sparse, int]]:
         """For each attribute: which values an item has, the same as weights that sum to one, and how many."""
         items = self._snapshot.items
-        matrices = {
-            name: (Sparse.of(each), each.shape[1]) for name, each in self._snapshot.item_groups.items()
-        }
+        matrices = {name: (Sparse.of(each), each.shape[1]) for name, each in self._snapshot.item_groups.items()}
         for attribute in self._snapshot.history.items.attributes:
             if attribute.kind == "number":
                 name = f"item.{attribute.name}"

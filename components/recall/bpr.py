@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nightrank.arrays import Floats, Ints, Offsets, inlined, kernel
+from nightrank.arrays import Floats, Ints, Offsets, Scalar, inlined, kernel
 from nightrank.components.kernels.sparse_product import Sparse
-from nightrank.components.kernels.vector import LANES, load, prefetch, splat, store, total
+from nightrank.components.kernels.vector import LANES, Vector, load, prefetch, splat, store, total
 from nightrank.components.models.descent import VECTOR_SQUARES, WEIGHT, residual, step_weight
 
 DIM = 2 * LANES
@@ -39,9 +39,7 @@ class Draws(NamedTuple):
 
 
 @inlined
-def _item_score(
-    table: Floats, items: Sparse, item: int, p0: Floats, p1: Floats
-) -> tuple[float, Floats, Floats]:
+def _item_score(table: Floats, items: Sparse, item: int, p0: Vector, p1: Vector) -> tuple[Scalar, Vector, Vector]:
     q0, q1, own, linear = splat(0), splat(0), splat(0), np.float32(0)
     for at in range(items.offsets[item], items.offsets[item + 1]):
         slot, x = items.columns[at], items.values[at]
@@ -52,7 +50,7 @@ def _item_score(
 
 
 @inlined
-def _step_vector(table: Floats, slot: int, g0: Floats, g1: Floats, rate: float, l2: float) -> None:
+def _step_vector(table: Floats, slot: int, g0: Vector, g1: Vector, rate: Scalar, l2: Scalar) -> None:
     table[slot, DIM + VECTOR_SQUARES] += total(g0 * g0 + g1 * g1) / np.float32(DIM)
     size = rate / np.sqrt(table[slot, DIM + VECTOR_SQUARES])
     v0, v1 = load(table, slot * _STRIDE), load(table, slot * _STRIDE + LANES)
@@ -62,7 +60,7 @@ def _step_vector(table: Floats, slot: int, g0: Floats, g1: Floats, rate: float, 
 
 @inlined
 def _step_item(
-    table: Floats, items: Sparse, item: int, error: float, s0: Floats, s1: Floats, rate: float, l2: float
+    table: Floats, items: Sparse, item: int, error: Scalar, s0: Vector, s1: Vector, rate: Scalar, l2: Scalar
 ) -> None:
     for at in range(items.offsets[item], items.offsets[item + 1]):
         slot, x = items.columns[at], items.values[at]
@@ -80,8 +78,8 @@ def train_pass(
     takes: Takes,
     first_recent: int,
     draws: Draws,
-    rate: float,
-    l2: float,
+    rate: Scalar,
+    l2: Scalar,
 ) -> None:
     """A row of `users` starts with the id's slot. Item i, when recent, is slot first_recent + i."""
     slots = np.empty(np.diff(users.offsets).max() + RECENT_ITEMS, np.int64)

@@ -30,7 +30,10 @@ class FitCalendar:
         self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
 
     def cutoff(self, day: int) -> int:
-        return day - day % self._history.config.recall.refit_days
+        """Long windows are few, so their fits can be fresher for the same work."""
+        config = self._history.config
+        window = 1 if config.labelled else config.ranking.horizon_days
+        return day - day % (config.recall.refit_days or max(1, 7 // window))
 
     def fit_for(self, name: str, day: int, fit: Callable[[Snapshot], _Fitted]) -> _Fitted:
         """Call `fit` once for each cutoff, with the snapshot of that day."""

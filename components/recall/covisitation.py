@@ -42,12 +42,10 @@ class Covisitation(Channel):
 
     def _fit(self, snapshot: Snapshot) -> Sparse:
         history, cutoff = snapshot.history, snapshot.day
-        rows, offsets = history.takes.recent(
-            np.arange(history.users.seen_before(cutoff)), cutoff, _ITEMS_A_USER
-        )
+        rows, offsets = history.takes.recent(np.arange(history.users.seen_before(cutoff)), cutoff, _ITEMS_A_USER)
         items, ages = history.takes.items[rows], cutoff - history.takes.days[rows]
         known = history.items.seen_before(cutoff)
-        inputs = [offsets, items, ages, np.array([known])]
+        inputs: list[Array] = [offsets, items, ages, np.array([known])]
         counts, columns, values = self.calendar.cached(
             "covisitation", cutoff, inputs, lambda: _nearest(offsets, items, ages, known)
         )
@@ -56,9 +54,7 @@ class Covisitation(Channel):
 
 def _nearest(offsets: Array, items: Ints, ages: Array, known: int) -> Sequence[Array]:
     """Shrunk cosines between items, in which recent takes and users with few items count for more."""
-    weights = (
-        np.exp2(np.maximum(-ages / (2 * _HALF_LIFE), -20)) / np.diff(offsets)[owners_of(offsets)] ** 0.25
-    )
+    weights = np.exp2(np.maximum(-ages / (2 * _HALF_LIFE), -20)) / np.diff(offsets)[owners_of(offsets)] ** 0.25
     takes = scipy.sparse.csr_array((weights**2, items, offsets), (len(offsets) - 1, known), copy=True)
     takes.sum_duplicates()
     norms = takes.sum(axis=0) + _SHRINK * (weights**2).sum() / max(len(weights), 1)

@@ -42,9 +42,7 @@ class FmRecall(Channel):
 
     @cached_property
     def _model(self) -> RecallModel:
-        return self.calendar.fit_for(
-            "fm", self.snapshot.day, lambda then: RecallModel.fit(then, self.calendar)
-        )
+        return self.calendar.fit_for("fm", self.snapshot.day, lambda then: RecallModel.fit(then, self.calendar))
 
 
 class NewItems(FmRecall):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -36,7 +37,9 @@ class _SideSlots:
         codes = np.arange(entities.seen_before(cutoff), dtype=np.int32)
         sample = codes[:: len(codes) // 20_000 + 1]
         return cls(
-            entities, len(codes), SideEncoder.fit(_attributes(entities, codes, cutoff), codes, sample, 3, "")
+            entities,
+            len(codes),
+            SideEncoder.fit(_attributes(entities, codes, cutoff), codes, sample, knots=6, min_count=3),
         )
 
     @property
@@ -50,9 +53,7 @@ class _SideSlots:
         sparse = self.encoder.encode(attributes, 0, self.size - self.known, bias=False).sparse
         # Together the attributes weigh as much as the id.
         sparse *= np.float32(max(len(self.encoder.sizes), 1) ** -0.5)
-        return scipy.sparse.hstack(
-            [scipy.sparse.csr_array(ids, (len(codes), self.known)), sparse], format="csr"
-        )
+        return scipy.sparse.hstack([scipy.sparse.csr_array(ids, (len(codes), self.known)), sparse], format="csr")
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,7 @@ class RecallModel:
     def fit(cls, snapshot: Snapshot, calendar: FitCalendar) -> "RecallModel":
         history, cutoff = snapshot.history, snapshot.day
         users, items = _SideSlots.fit(history.users, cutoff), _SideSlots.fit(history.items, cutoff)
-        user_rows, item_rows = (
-            Sparse.of(side.matrix(np.arange(side.known), cutoff)) for side in (users, items)
-        )
+        user_rows, item_rows = (Sparse.of(side.matrix(np.arange(side.known), cutoff)) for side in (users, items))
         item_rows = item_rows._replace(columns=item_rows.columns + np.int32(users.size))
         rows, offsets = history.takes.recent(np.arange(users.known), cutoff)
         takes, ages = Takes(offsets, history.takes.items[rows]), cutoff - history.takes.days[rows]
@@ -78,7 +77,7 @@ class RecallModel:
         def train() -> Sequence[Array]:
             return _train(user_rows, item_rows, takes, ages, first_recent, history.config.seed)
 
-        inputs = [*user_rows, *item_rows, *takes, ages, np.array([first_recent])]
+        inputs: list[Any] = [*user_rows, *item_rows, *takes, ages, np.array([first_recent])]
         return cls(users, items, *calendar.cached("fm", cutoff, inputs, train))
 
     def user_vectors(self, snapshot: Snapshot, codes: Ints) -> Floats:
@@ -107,9 +106,7 @@ def _attributes(entities: Entities, codes: Array, day: int) -> Frame:
     return Frame.of(len(codes), columns)
 
 
-def _train(
-    users: Sparse, items: Sparse, takes: Takes, ages: Array, first_recent: int, seed: int
-) -> Sequence[Array]:
+def _train(users: Sparse, items: Sparse, takes: Takes, ages: Array, first_recent: int, seed: int) -> Sequence[Array]:
     rng = np.random.default_rng(seed)
     known = len(items.offsets) - 1
     table = vector_table(first_recent + known, DIM, 0.03, rng)
@@ -124,8 +121,7 @@ def _train(
         for block in blocks(count, 100_000):
             size = len(places[block])
             negatives, anonymous = (
-                rng.integers(top, size=shape, dtype=np.int32)
-                for top, shape in ((known, (size, TARGETS)), (2, size))
+                rng.integers(top, size=shape, dtype=np.int32) for top, shape in ((known, (size, TARGETS)), (2, size))
             )
             draws = Draws(owners[places[block]], places[block], negatives, anonymous)
             train_pass(table, users, items, takes, first_recent, draws, np.float32(_RATE), np.float32(_L2))

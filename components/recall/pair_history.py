@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nightrank.arrays import Floats, Ints, Offsets, kernel
+from nightrank.arrays import Array, Floats, Ints, Offsets, kernel
 from nightrank.components.recall.channel import Pairs
 from nightrank.feature_store.counters import DECAY, HALF_LIVES
 from nightrank.feature_store.snapshot import Snapshot
@@ -27,11 +27,9 @@ def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
     if config.ranking.exclude_seen and not config.labelled:
         return {}
     values = np.empty((len(_NAMES), len(pairs.items)), np.float32)
-    columns = timeline.items, timeline.days, timeline.shown, timeline.taken
+    columns: tuple[Array, Array, Array, Array] = timeline.items, timeline.days, timeline.shown, timeline.taken
     spans = timeline.spans(pairs.users, snapshot.day)
-    _features(
-        *spans, *columns, snapshot.day, DECAY, len(snapshot.eligible), pairs.offsets, pairs.items, values
-    )
+    _features(*spans, *columns, snapshot.day, DECAY, len(snapshot.eligible), pairs.offsets, pairs.items, values)
     features = dict(zip(_NAMES, values, strict=True))
     if not config.labelled:
         return {name: column for name, column in features.items() if "shown" not in name}

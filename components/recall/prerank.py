@@ -17,9 +17,7 @@ from nightrank.config import Config
 
 def train_prerank(data: TrainingSet, config: Config) -> Model:
     assert data.valid is not None
-    lesson = Lesson(
-        _without_pairs(data.train), data.encoder.field_starts, _without_pairs(data.valid), seed=config.seed
-    )
+    lesson = Lesson(_without_pairs(data.train), data.encoder.field_starts, _without_pairs(data.valid), seed=config.seed)
     return Model("prerank", data.encoder, FactorisationMachine(max_epochs=5).fit(lesson).predictor)
 
 

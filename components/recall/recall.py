@@ -15,6 +15,7 @@ from nightrank.components.recall.fm_recall import FmRecall, NewItems
 from nightrank.components.recall.own_history import OwnHistory
 from nightrank.components.recall.pair_history import history_features
 from nightrank.components.recall.rules import Rules
+from nightrank.components.recall.stage_affinity import StageAffinity
 from nightrank.components.recall.trending import Trending
 from nightrank.config import Config
 from nightrank.errors import ConfigError, did_you_mean
@@ -63,7 +64,7 @@ class Recall:
             for name, channel in CHANNELS.items()
             if name in wanted_channels(history.config) and channel.suits(history)
         }
-        self._affinity = Affinity(snapshot)
+        self._affinities = Affinity(snapshot), StageAffinity(snapshot)
 
     def proposals(self, name: str, users: Ints, allowed: Allowed) -> Ints:
         """Trending obeys the cap on groups, so its items alone make a full list. The others leave a choice."""
@@ -73,9 +74,7 @@ class Recall:
         return self.channels[name].propose(users, rules, length).items
 
     def candidates(self, users: Ints, allowed: Allowed) -> Candidates:
-        return self.merge(
-            users, [self.proposals(name, users, allowed) for name in self.channels], by_rank=True
-        )
+        return self.merge(users, [self.proposals(name, users, allowed) for name in self.channels], by_rank=True)
 
     def merge(self, users: Ints, proposals: list[Ints], by_rank: bool) -> Candidates:
         """Each item once: taking the channels in turns `by_rank`, or else one after another."""
@@ -88,9 +87,9 @@ class Recall:
     def pair_features(self, pairs: Pairs) -> Frame:
         if self.snapshot.history.config.ranking.mode == "catalogue":
             return Frame.of(len(pairs.items), {})
-        features = history_features(self.snapshot, pairs) | self._affinity.features(pairs)
-        for channel in self.channels.values():
-            features |= channel.features(pairs)
+        features = history_features(self.snapshot, pairs)
+        for source in (*self._affinities, *self.channels.values()):
+            features |= source.features(pairs)
         return Frame.of(len(pairs.items), features)
 
     def examples(self, users: Ints, items: Ints, labels: Array, contexts: Ints | None = None) -> Examples:

@@ -8,13 +8,14 @@ from nightrank.arrays import Floats, Ints
 from nightrank.components.kernels.top_n import Allowed, Lists, empty_lists, offer_ranking
 from nightrank.components.recall.channel import Channel
 
+_WEIGHTS = np.array([1, 1 / 8, 1 / 64, 1 / 1024], np.float32)
+
 
 class Trending(Channel):
     @cached_property
     def _ranking(self) -> tuple[Ints, Floats]:
-        """Positives at a half-life of four days; older ones order the items that have none lately."""
-        taken = self.snapshot.item_counts.sums["taken"]
-        scores = taken[:, 1] + np.float32(1e-6) * taken[:, -1]
+        """Positives summed over the half-lives, so that a small log is not ruled by one day's noise."""
+        scores = (self.snapshot.item_counts.sums["taken"] * _WEIGHTS).sum(axis=1)
         ranking = np.argsort(-scores, kind="stable").astype(np.int32)
         return ranking[self.snapshot.eligible[ranking]], scores
 

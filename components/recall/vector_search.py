@@ -44,7 +44,7 @@ class ApproximateSearch:
         self._faiss: Any = faiss
         faiss.omp_set_num_threads(1)
         cells = max(1, int(np.sqrt(len(codes))) // 2)
-        self._index = faiss.index_factory(item_parts.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+        self._index = self._faiss.index_factory(item_parts.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
         self._index.cp.seed, self._index.cp.min_points_per_centroid = seed, 1
         self._index.cp.max_points_per_centroid = 64
         self._index.train(item_parts[codes])
@@ -67,15 +67,11 @@ class ApproximateSearch:
         depth = length + min(length, int(np.diff(allowed.excluded_offsets).max(initial=0)))
         scores, items = self._index.search(np.pad(users, ((0, 0), (1, 0)), constant_values=1), depth)
         lists = empty_lists(len(users), length)
-        offer_runs(
-            lists, allowed, np.arange(len(users) + 1) * depth, items.astype(np.int32).ravel(), scores.ravel()
-        )
+        offer_runs(lists, allowed, np.arange(len(users) + 1) * depth, items.astype(np.int32).ravel(), scores.ravel())
         return lists
 
 
-def build_search(
-    item_parts: Floats, codes: Ints, sample: Floats, users: int, index: str, seed: int
-) -> VectorSearch:
+def build_search(item_parts: Floats, codes: Ints, sample: Floats, users: int, index: str, seed: int) -> VectorSearch:
     large = len(codes) >= APPROXIMATE_FROM_ITEMS and len(codes) * users >= APPROXIMATE_FROM_PAIRS
     if len(codes) and len(sample) and (index == "approximate" or (index == "auto" and large)):
         search = ApproximateSearch(item_parts, codes, sample, seed)

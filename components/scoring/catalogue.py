@@ -30,9 +30,7 @@ class CatalogueScorer:
         lists = empty_lists(len(user_parts[0]), length)
         tile = aligned_zeros(self._tile_items, BLOCK)
         for block in blocks(len(lists.items), BLOCK):
-            users = [
-                term.user_block(parts[block]) for term, parts in zip(self._terms, user_parts, strict=True)
-            ]
+            users = [term.user_block(parts[block]) for term, parts in zip(self._terms, user_parts, strict=True)]
             for codes, items in self._tiles:
                 tile.fill(self._intercept)
                 for at, term in enumerate(self._terms):

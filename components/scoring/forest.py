@@ -89,9 +89,7 @@ class Forest(Term):
             edges[edge_offsets[at] :][: len(each)] = each
             above = np.arange(len(each) + 1)[:, None] > np.searchsorted(each, self.split_thresholds[rows])
             kept = np.where(above, self.split_masks[rows, 1], self.split_masks[rows, 0])
-            np.bitwise_and.at(
-                masks[first_bins[at] : first_bins[at + 1]], (slice(None), self.split_words[rows]), kept
-            )
+            np.bitwise_and.at(masks[first_bins[at] : first_bins[at + 1]].T, self.split_words[rows], kept.T)
         return _Lookup((columns - first).astype(np.int32), edge_offsets, edges, first_bins, masks)
 
     def parts(self, side: Side, rows: Encoded) -> Array:
@@ -100,13 +98,9 @@ class Forest(Term):
         _side_masks(self._lookups[side], rows.dense, masks)
         return masks
 
-    def pair_logits(
-        self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints
-    ) -> Floats:
+    def pair_logits(self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints) -> Floats:
         logits = np.empty(len(pairs), np.float32)
-        _pair_logits(
-            self._lookups[Side.PAIR], users, items, pairs.dense, user_rows, item_rows, self._leaves, logits
-        )
+        _pair_logits(self._lookups[Side.PAIR], users, items, pairs.dense, user_rows, item_rows, self._leaves, logits)
         return logits
 
     def item_tile(self, items: Array) -> list[_Groups]:
@@ -114,9 +108,7 @@ class Forest(Term):
         distinct = [np.unique(items[:, word], return_inverse=True) for word in range(len(self.leaves))]
         starts = offsets_of(np.array([len(masks) for masks, _ in distinct]))
         runs = []
-        for words in np.split(
-            np.arange(len(distinct)), np.flatnonzero(np.diff(starts[:-1] // _GROUPS_IN_CACHE)) + 1
-        ):
+        for words in np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(starts[:-1] // _GROUPS_IN_CACHE)) + 1):
             of_item = [distinct[word][1] + starts[word] - starts[words[0]] for word in words]
             runs.append(
                 _Groups(

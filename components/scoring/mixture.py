@@ -48,9 +48,7 @@ class Mixture(Term):
     def parts(self, side: Side, rows: Encoded) -> Array:
         return pool(rows, *self._tables)
 
-    def pair_logits(
-        self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints
-    ) -> Floats:
+    def pair_logits(self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints) -> Floats:
         logits = np.empty(len(pairs), np.float32)
         closed = closed_gates(self.gates.shape[1])
         _pair_logits(users, items, self.parts(Side.PAIR, pairs), user_rows, item_rows, closed, logits)
@@ -64,7 +62,7 @@ class Mixture(Term):
         regions, width = self.gates.shape[1], items.shape[1] // 2
         gates, experts = items[:, :regions], items[:, width : width + regions]
         exponents = np.hstack([gates - gates.max(axis=1, keepdims=True), -experts])
-        return np.exp(exponents.clip(-_BOUND, _BOUND))
+        return np.asarray(np.exp(exponents.clip(-_BOUND, _BOUND)))
 
     def add_tile(self, users: Array, items: Array, weight: float, tile: Floats) -> None:
         _add_tile(users, items, weight, tile)
@@ -90,9 +88,7 @@ def _pair_logits(
     for row in range(len(logits)):
         user, item, pair = user_rows[row] * stride, item_rows[row] * stride, row * stride
         for lane in range(0, 2 * width, LANES):
-            store(
-                summed, lane, load(users, user + lane) + load(items, item + lane) + load(pairs, pair + lane)
-            )
+            store(summed, lane, load(users, user + lane) + load(items, item + lane) + load(pairs, pair + lane))
         peaks, yes, no = splat(-np.inf), splat(0), splat(0)
         for lane in range(0, width, LANES):
             peaks = maximum(peaks, load(summed, lane) + load(closed, lane))

@@ -53,13 +53,9 @@ class Quadratic(Products, Term):
     def parts(self, side: Side, rows: Encoded) -> Array:
         return pool(rows, *self._tables)
 
-    def pair_logits(
-        self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints
-    ) -> Floats:
+    def pair_logits(self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints) -> Floats:
         logits = np.empty(len(pairs), np.float32)
-        _pair_logits(
-            users, items, self.parts(Side.PAIR, pairs), user_rows, item_rows, self._lane_signs, logits
-        )
+        _pair_logits(users, items, self.parts(Side.PAIR, pairs), user_rows, item_rows, self._lane_signs, logits)
         return logits
 
     def user_block(self, users: Array) -> Array:

@@ -43,9 +43,7 @@ class Term(Tiled):
         """A matrix with a row for each user or item."""
 
     @abstractmethod
-    def pair_logits(
-        self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints
-    ) -> Floats:
+    def pair_logits(self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints) -> Floats:
         """The logit of each pair, from the parts that it points to."""
 
     @property

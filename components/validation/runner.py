@@ -5,7 +5,7 @@ from typing import Any
 
 import great_expectations as gx
 from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.exceptions import ExpectationNotFoundError
+from great_expectations.exceptions.exceptions import ExpectationNotFoundError
 from great_expectations.expectations.registry import get_expectation_impl
 
 from nightrank.components.validation.check import Check, Finding
@@ -18,17 +18,13 @@ def run_checks(db: Database, checks: Sequence[Check]) -> list[Finding]:
     """One finding for each check that fails."""
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    outcomes = {}
+    outcomes: dict[int, Any] = {}
     with sqlalchemy_url(db) as url:
         source = context.data_sources.add_sql("night", connection_string=url)
         for table in dict.fromkeys(check.table for check in checks):
-            expectations = [
-                _expectation(check, at) for at, check in enumerate(checks) if check.table == table
-            ]
+            expectations = [_expectation(check, at) for at, check in enumerate(checks) if check.table == table]
             batch = source.add_table_asset(table, table_name=table).add_batch_definition_whole_table(table)
-            validated = batch.get_batch().validate(
-                gx.ExpectationSuite(table, expectations), result_format="BASIC"
-            )
+            validated = batch.get_batch().validate(gx.ExpectationSuite(table, expectations), result_format="BASIC")
             outcomes |= {result.expectation_config.meta["check"]: result for result in validated.results}  # type: ignore[union-attr]
     return [
         Finding(checks[at].name, checks[at].stops, _describe(checks[at], outcome))
@@ -41,9 +37,7 @@ def _expectation(check: Check, number: int) -> Any:
     try:
         return get_expectation_impl(check.expectation)(**check.arguments, meta={"check": number})
     except ExpectationNotFoundError as error:
-        raise ConfigError(
-            f'validation.expectations: there is no expectation "{check.expectation}".'
-        ) from error
+        raise ConfigError(f'validation.expectations: there is no expectation "{check.expectation}".') from error
     except ValueError as error:
         raise ConfigError(f"validation.expectations: {' '.join(str(error).split())}") from error
 
@@ -58,9 +52,7 @@ def _describe(check: Check, outcome: Any) -> str:
     if "unexpected_count" not in result:
         return f"{check.complaint} the value is {result.get('observed_value')}."
     values = list(
-        dict.fromkeys(
-            f'"{value}"' for value in result.get("partial_unexpected_list", []) if value is not None
-        )
+        dict.fromkeys(f'"{value}"' for value in result.get("partial_unexpected_list", []) if value is not None)
     )
     examples = f", such as {', '.join(values[:3])[:200]}" if values else ""
     return f"{check.complaint} {result['unexpected_count']:,} of {result['element_count']:,} rows{examples}."

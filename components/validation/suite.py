@@ -62,10 +62,7 @@ def validate(inputs: Inputs) -> Validated:
             )
             for f in figures
         ),
-        *(
-            _own_check(inputs, expectation, at)
-            for at, expectation in enumerate(config.validation.expectations)
-        ),
+        *(_own_check(inputs, expectation, at) for at, expectation in enumerate(config.validation.expectations)),
     ]
     findings = run_checks(db, checks)
     db.execute("DROP TABLE figures")
@@ -90,9 +87,7 @@ def _event_checks(inputs: Inputs) -> list[Check]:
         [(zeros,)] = inputs.db.execute("SELECT bool_or(label = '0') FROM events").fetchall()
         valid = {"column": "label", "value_set": ["0" if zeros else "-1", "1"]}
         complaint = "labels must be 0/1, -1/1, true/false or yes/no, or events.label an expression. Others:"
-        checks.append(
-            Check("label_values", "events", "expect_column_values_to_be_in_set", valid, True, complaint)
-        )
+        checks.append(Check("label_values", "events", "expect_column_values_to_be_in_set", valid, True, complaint))
     return checks
 
 
@@ -100,11 +95,7 @@ def _key_checks(db: Database, table: LoadedTable) -> list[Check]:
     view, timed = f"{table.name}_keys", table.settings.time
     key = f"{ID} || ' at ' || {TIME}::VARCHAR" if timed else ID
     db.execute(f"CREATE OR REPLACE VIEW {view} AS SELECT {key} AS key FROM {table.name}")
-    repeats = (
-        "an id has two rows for one time"
-        if timed
-        else f"ids repeat, and no {table.name}.time tells them apart"
-    )
+    repeats = "an id has two rows for one time" if timed else f"ids repeat, and no {table.name}.time tells them apart"
     return [
         Check(
             f"{table.name}_ids",
@@ -174,9 +165,7 @@ def _day_figures(inputs: Inputs, days: list[Day]) -> list[_Figure]:
     stalled = f"{rates} Impressions keep coming, so the feed of clicks may have stalled."
     overall = sum(day.rate * day.rows for day in days) / sum(day.rows for day in days)
     alike = (
-        "no row is positive. Check events.label."
-        if overall < 0.5
-        else "every row is positive, so omit events.label."
+        "no row is positive. Check events.label." if overall < 0.5 else "every row is positive, so omit events.label."
     )
     drift = 1 if last.collapsed else (last.rate + 1 / last.rows) / (last.usual_rate + 1 / last.rows)
     return [
@@ -221,11 +210,7 @@ def _own_check(inputs: Inputs, expectation: Expectation, number: int) -> Check:
             column = f"CAST({as_text(column)} AS {'DOUBLE' if numeric else 'VARCHAR'})"
         selected.append(f"{column} AS {identifier(name)}")
     view = f"expectation{number}"
-    inputs.db.execute(
-        f"CREATE OR REPLACE VIEW {view} AS SELECT {', '.join(selected) or '*'} FROM {expectation.table}"
-    )
+    inputs.db.execute(f"CREATE OR REPLACE VIEW {view} AS SELECT {', '.join(selected) or '*'} FROM {expectation.table}")
     subject = " and ".join(f'"{name}"' for name in expectation.columns) or "the table"
     stops = expectation.on_failure == "stop"
-    return Check(
-        expectation.type, view, expectation.type, arguments, stops, f"{subject} in {expectation.table} fails:"
-    )
+    return Check(expectation.type, view, expectation.type, arguments, stops, f"{subject} in {expectation.table} fails:")

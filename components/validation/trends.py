@@ -37,9 +37,7 @@ def read_days(db: Database, collapse_ratio: float) -> list[Day]:
         usual_rate = median(each.rate for each in recent) if recent else rate
         # One user's rows rise and fall together, so a day of few users is weak evidence.
         trials = min(rows, _INDEPENDENT_ROWS_A_USER * users, sum(each.rows for each in recent))
-        collapsed = (
-            rate < collapse_ratio * usual_rate and bdtr(int(rate * trials), trials, usual_rate) < _CHANCE
-        )
+        collapsed = rate < collapse_ratio * usual_rate and bdtr(int(rate * trials), trials, usual_rate) < _CHANCE
         days.append(Day(day, rows, rate, usual_rows, usual_rate, bool(collapsed)))
         if not collapsed:
             sound.append(days[-1])

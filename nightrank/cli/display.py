@@ -56,9 +56,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     grid = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         grid.add_row(*map(_plain, row), style="bold" if row[-1] == "champion" else None)
-    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160).print(
-        grid
-    )
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160).print(grid)
 
 
 def warnings(messages: Iterable[str]) -> None:

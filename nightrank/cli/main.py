@@ -11,9 +11,7 @@ import nightrank
 from nightrank.cli import display
 from nightrank.errors import NightrankError
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, help=nightrank.__doc__
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, help=nightrank.__doc__)
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The project's config.")]
 Date = Annotated[

@@ -18,9 +18,7 @@ DEFAULT_MODELS = ("lr", "fm", "gbdt", "gbdt_lr", "mlr", "lorentz_fm", "blend")
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True)
 
 
 class FileFormat(Section):
@@ -110,8 +108,8 @@ class Recall(Section):
     """Default: every channel that suits the log. Trending always runs, because it fills the lists."""
     per_channel: Annotated[int, Field(ge=1, le=10_000)] = 60
     """Candidates that each channel proposes to a user; never fewer than `top_n`."""
-    refit_days: Annotated[int, Field(ge=1)] = 7
-    """The calendar on which learned channels are refitted."""
+    refit_days: Annotated[int, Field(ge=1)] | None = None
+    """The calendar on which learned channels are refitted. Default: 7 over the days in a training window."""
     index: Literal["auto", "exact", "approximate"] = "auto"
     vectors: str | None = None
     """A folder in which to publish the recall model's user and item vectors."""
@@ -229,7 +227,7 @@ class Config(Section):
         events = self.events
         for column in self.ranking.context.keys() - set(events.context):
             raise ValueError(f'ranking.context: "{column}" is not listed in events.context.')
-        for column in {events.label, events.user, events.item, events.time} & set(events.context):
+        for column in set(events.context) & {events.label, events.user, events.item, events.time}:
             raise ValueError(f'events.context: "{column}" is already the user, item, time or label.')
         if self.ranking.max_per and self.items.path is None:
             raise ValueError("ranking.max_per names an item attribute, so items.path is needed too.")

@@ -1,0 +1,103 @@
+"""Each hand-written gradient against PyTorch's autograd of the paper's equation."""
+
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from nightrank.components.kernels.sparse_product import Sparse
+from nightrank.components.kernels.vector import whole_vectors
+from nightrank.components.models.catalog import MODELS
+from nightrank.components.models.descent import Batch, vector_table
+from nightrank.components.recall import bpr
+
+X, BASE, RATE = np.array([1, 0.5, 1, 0.25], np.float32), -0.7, 0.1
+PAIRS = list(itertools.combinations(range(4), 2))
+
+
+def triangle(u, v):
+    u0, v0 = torch.sqrt(1 + u @ u), torch.sqrt(1 + v @ v)
+    return (1 - (-u0 * v0 + u @ v) - u0 - v0) / (u0 * v0)
+
+
+def one_step(learner, label, columns):
+    """The table before and after one row, with random values in `columns`."""
+    rng = np.random.default_rng(0)
+    table = learner.start(SimpleNamespace(field_starts=[0, 4]), rng)
+    table[:, columns] = rng.normal(0, 0.3, (4, len(columns)))
+    before = table.copy()
+    slots = np.pad(np.arange(4, dtype=np.uint32), (0, 64))
+    learner.step(table, Batch(np.array([0, 4], np.uint64), slots, X, np.float32([label]), np.arange(1), 1.0), BASE)
+    return torch.tensor(before, dtype=torch.float64, requires_grad=True), table
+
+
+def gradient(p, label, parameters):
+    (-torch.log(p if label else 1 - p)).backward()
+    return parameters.grad.numpy()
+
+
+def assert_adagrad(before, after, grad, columns, accumulator):
+    moved = (before.detach().numpy() - after)[:, columns] * np.sqrt(after[:, [accumulator]]) / RATE
+    assert np.abs(grad[:, columns]).max() > 1e-3
+    np.testing.assert_allclose(moved, grad[:, columns], atol=2e-5)
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_lr(label):
+    before, after = one_step(MODELS["lr"](learning_rate=RATE, l2=0), label, [0])
+    p = torch.sigmoid(BASE + before[:, 0] @ torch.tensor(X).double())
+    assert_adagrad(before, after, gradient(p, label, before), [0], 1)
+
+
+@pytest.mark.parametrize(("label", "dim"), [(0, 16), (1, 20)])
+@pytest.mark.parametrize(("name", "pair"), [("fm", torch.dot), ("lorentz_fm", triangle)])
+def test_factorisation_machines(name, pair, label, dim):
+    learner, width = MODELS[name](dim=dim, learning_rate=RATE, vector_rate=RATE, l2=0, vector_l2=0), whole_vectors(dim)
+    before, after = one_step(learner, label, [*range(dim), width])
+    logit = BASE + before[:, width] @ torch.tensor(X).double()
+    logit = logit + sum(pair(before[i, :dim], before[j, :dim]) * float(X[i] * X[j]) for i, j in PAIRS)
+    grad = gradient(torch.sigmoid(logit), label, before)
+    assert_adagrad(before, after, grad, [width], width + 1)
+    assert_adagrad(before, after, grad, list(range(dim)), width + 2)
+
+
+@pytest.mark.parametrize(
+    ("u", "v", "expected"), [(0, 2, 0), (1, 1, 1 - 2**0.5), (1, -1, 2 - 2**0.5), (3**0.5, 3**0.5, -0.5)]
+)
+def test_triangle_pooling_at_known_points(u, v, expected):
+    table = np.zeros((2, 32), np.float32)
+    table[:, 0] = u, v
+    term = MODELS["lorentz_fm"](dim=1).predictor(table, 0).terms[0]
+    assert (term.vectors[0] * term.vectors[1] * term.signs).sum() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("label", "regions"), [(0, 12), (1, 20)])
+def test_mlr(label, regions):
+    width = whole_vectors(regions)
+    gates, experts = list(range(regions)), list(range(width, width + regions))
+    before, after = one_step(MODELS["mlr"](regions=regions, learning_rate=RATE, l2=0), label, gates + experts)
+    sums = torch.tensor(X).double() @ before
+    p = torch.softmax(sums[gates], 0) @ torch.sigmoid(BASE + sums[experts])
+    assert_adagrad(before, after, gradient(p, label, before), gates + experts, 2 * width)
+
+
+def test_the_recall_fm():
+    """Slot 0 is the user, 1-2 and 3-4 are two items' slots, and 5 is item 0 as a recent one."""
+    table = vector_table(7, bpr.DIM, 0.2, np.random.default_rng(0))
+    before = torch.tensor(table, dtype=torch.float64, requires_grad=True)
+    users = Sparse(np.arange(2), np.int32([0]), np.float32([1]))
+    items = Sparse(np.array([0, 2, 4]), np.int32([1, 2, 3, 4]), np.float32([1, 0.5, 1, 0.5]))
+    takes = bpr.Takes(np.array([0, 2]), np.int32([0, 1]))
+    draws = bpr.Draws(np.int32([0]), np.array([1]), np.zeros((1, bpr.TARGETS), np.int32), np.int32([0]))
+    bpr.train_pass(table, users, items, takes, 5, draws, np.float32(RATE), np.float32(0))
+
+    v, w = before[:, : bpr.DIM], before[:, bpr.DIM]
+
+    def score(a, b):
+        return w[a] + 0.5 * w[b] + 0.5 * v[a] @ v[b] + (v[0] + v[5]) @ (v[a] + 0.5 * v[b])
+
+    grad = gradient(torch.sigmoid(score(3, 4) - score(1, 2)), 1, before)
+    assert_adagrad(before, table, grad, list(range(bpr.DIM)), bpr.DIM + 2)
+    assert_adagrad(before, table, grad, [bpr.DIM], bpr.DIM + 1)
