@@ -23,6 +23,7 @@ from nightrank.errors import ConfigError, DataError
 
 MAX_LINE_BYTES = 2_000_000
 _DELIMITERS = (",", "\t", ";", "::", "|")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN_LINES = 30
 _READ_BY_DUCKDB = {".gz", ".zst"}
 
@@ -75,20 +76,22 @@ def read_layout(path: Path, form: FileFormat, wanted: Collection[str], scratch: 
 
 
 def as_utf8(path: Path, form: FileFormat, scratch: Path) -> Path:
-    """The file itself if DuckDB can read it as it is, else a plain UTF-8 copy in `scratch`."""
+    """The file itself if DuckDB can read it as it is, else a copy in `scratch`: plain UTF-8, one kind of line end."""
     with LocalFileSystem().open(path, compression="infer") as stream:
         head = stream.read(MAX_LINE_BYTES)
     sample = head if len(head) < MAX_LINE_BYTES or b"\0" in head else head[: head.rfind(b"\n")]
-    guess = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    encoding = form.encoding or getattr(guess.best(), "encoding", None)
+    # Of the encodings that can decode it, the strictest: nearly any bytes are valid Windows-1252.
+    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
+    possible = {name for reading in readings for name in reading.could_be_from_charset}
+    encoding = form.encoding or next((name for name in _ENCODINGS if name in possible), None)
     if encoding is None:
         raise DataError(f"{path.name} is not UTF-8, UTF-16 or Windows-1252 text. Set `encoding`.")
     packed = infer_compression(str(path)) and path.suffix not in _READ_BY_DUCKDB
-    if encoding == "utf_8" and not packed:
+    if encoding == "utf_8" and not packed and b"\r" not in head:
         return path
     copy = scratch / (path.stem + ".txt")
     try:
-        with _open_text(path, encoding, "strict") as text, copy.open("w", encoding="utf-8") as out:
+        with _open_text(path, encoding, "strict") as text, copy.open("w", encoding="utf-8", newline="\n") as out:
             shutil.copyfileobj(text, out)
     except LookupError as error:
         raise ConfigError(f'encoding: "{encoding}" is not an encoding that Python knows.') from error

@@ -77,9 +77,10 @@ class EventStore:
         if not parts:
             raise DataError(f"events: there are none before {day_date(before)}. {self._why_empty()}")
         key = self.config.events.id and stored_name(self.config.events.id)
+        others = ", ".join(map(stored_name, kept_columns(self.config)))
         once = f"""
             QUALIFY {key} IS NULL OR 1 = row_number() OVER (
-                PARTITION BY {key} ORDER BY time, user, item, label DESC, row(*COLUMNS('^source:')))
+                PARTITION BY {key} ORDER BY time, user, item, label DESC, {others})
         """
         db.execute(f"CREATE OR REPLACE VIEW events AS FROM {_scan(parts)} {once if key else ''}")
         [(kept,)] = db.execute("SELECT count(*) FROM events").fetchall()

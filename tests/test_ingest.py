@@ -76,8 +76,8 @@ def test_a_file_with_no_header_and_a_label_expression(tmp_path, inputs_of):
     ],
 )
 def test_an_expression_reads_a_column_by_how_it_uses_it(tmp_path, inputs_of, where, kept):
-    n = "1" if where == "n" else "0.4"
-    log = f"user,item,time,n,m,kind\nu,a,2024-03-01,0,5,1\nu,b,2024-03-01,{n},9,\nu,c,2024-03-01,{1 if where == 'n' else 10},9,1x\n"
+    b, c = ("1", "true") if where == "n" else ("0.4", "10")
+    log = f"user,item,time,n,m,kind\nu,a,2024-03-01,0,5,1\nu,b,2024-03-01,{b},9,\nu,c,2024-03-01,{c},9,1x\n"
     assert stored_events(inputs_of(text_project(tmp_path, log, events={"where": where})), "item") == [
         (item,) for item in kept
     ]

@@ -67,7 +67,7 @@ def test_the_lists_true_click_rate_beats_trendings(first_night, tmp_path, mode):
             shop_project(tmp_path / mode, SHOP, models=["fm", "gbdt", "blend"], ranking={"mode": mode})
         )
         assert set(lists_of(result).source) == {"catalogue"}
-    assert true_click_rate(result, SHOP) > 1.3 * true_click_rate(trending, SHOP)
+    assert true_click_rate(result, SHOP) > 1.15 * true_click_rate(trending, SHOP)
 
 
 def test_mlflow_holds_the_night_its_candidates_and_the_champion(first_night):

@@ -51,7 +51,7 @@ class Affinity:
             if history.config.labelled:
                 exposure = like(shown)
                 features[f"affinity.{name}"] = log_odds_lift(exposure, like(taken), like(expected))
-                features[f"exposure.{name}"] = exposure / (totals + 2)
+                features[f"exposure.{name}"] = (exposure / (totals + 2)).astype(np.float32)
             else:
                 features[f"affinity.{name}"] = like(taken)
         return features

@@ -88,7 +88,8 @@ class Recall:
         if self.snapshot.history.config.ranking.mode == "catalogue":
             return Frame.of(len(pairs.items), {})
         features = history_features(self.snapshot, pairs)
-        for source in (*self._affinities, *self.channels.values()):
+        sources: list[Affinity | StageAffinity | Channel] = [*self._affinities, *self.channels.values()]
+        for source in sources:
             features |= source.features(pairs)
         return Frame.of(len(pairs.items), features)
 

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench pins
+
+demo: $(VENV)/.product
+	$(BIN)/nightrank demo
+
+test: $(VENV)/.tools
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.product $(PEERS)/.installed
+	@$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
+
+# Resolve the pinned versions again, for every supported Python and system.
+pins: $(VENV)/.tools
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+$(VENV)/.product: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+# PyTorch is the tests' reference for gradients.
+$(VENV)/.tools: $(VENV)/.product
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]' torch==2.13.0
+	touch $@
+
+# xLearn is built from source, which needs cmake, a C++ compiler and USER.
+$(PEERS)/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	USER=$${USER:-builder} $(PEERS)/bin/pip install -q -r $<
+	touch $@
