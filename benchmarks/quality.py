@@ -27,9 +27,8 @@ def kuairand(bench: Bench) -> Outcome | None:
     day.to_parquet(bench.scratch / "day.parquet")
     scores = nightrank.predict(config, bench.scratch / "day.parquet", night.date)["score"].to_numpy()
     ours = measure(logit(scores), day.is_click.to_numpy(), day.user_id.to_numpy())
-    print(
-        f"  nightrank ({night.champion}) on {len(day):,} rows: NE {ours.ne:.4f}, AUC {ours.auc:.4f}, calibration {ours.calibration:.3f}"
-    )
+    figures = f"NE {ours.ne:.5f}, AUC {ours.auc:.5f}, calibration {ours.calibration:.3f}"
+    print(f"  nightrank ({night.champion}) on {len(day):,} rows: {figures}")
     peers = bench.peer("clicks", DATA / "kuairand")
     for name, figures in peers.items():
         print(f"  {name}: NE {figures['ne']:.4f}, AUC {figures['auc']:.4f}")

@@ -46,9 +46,8 @@ def train_fm(bench: Bench) -> Outcome:
     peer = bench.peer("xlearn_fm", EPOCHS, REPEATS)
     theirs = EPOCHS * rows / peer["seconds"]
     print(f"  {rows:,} rows, 20 fields, {starts[-1]:,} features, k=16; held-out log loss after {1 + EPOCHS} epochs")
-    print(
-        f"  nightrank {ours / 1e6:.2f}M rows/s, loss {loss:.4f}; xLearn {theirs / 1e6:.2f}M rows/s, loss {peer['loss']:.4f}"
-    )
+    print(f"  nightrank {ours / 1e6:.2f}M rows/s, loss {loss:.4f}")
+    print(f"  xLearn {theirs / 1e6:.2f}M rows/s, loss {peer['loss']:.4f}")
     return Outcome(ours / theirs, 3)
 
 

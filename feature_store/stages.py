@@ -6,7 +6,7 @@ item's stage today with the stages of a user's earlier positives, at the time, t
 
 import numpy as np
 
-from nightrank.arrays import Array, Floats, Ints, Offsets, kernel
+from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel
 from nightrank.feature_store.counters import DECAY, Counter
 
 CLASSES = 16
@@ -34,7 +34,7 @@ def stages_then(by_item: Counter, first_days: Ints, items: Ints, days: Ints) -> 
     return stages_of(running[_rows_of(by_item.offsets, by_item.days, keys[items], days)], days - first_days[items])
 
 
-@kernel
+@allocating_kernel
 def _running_sums(offsets: Offsets, days: Ints, values: Floats, decay: float) -> Floats:
     sums = values.copy()
     for key in range(len(offsets) - 1):
@@ -43,7 +43,7 @@ def _running_sums(offsets: Offsets, days: Ints, values: Floats, decay: float) ->
     return sums
 
 
-@kernel
+@allocating_kernel
 def _rows_of(offsets: Offsets, days: Ints, keys: Offsets, wanted: Ints) -> Offsets:
     rows = offsets[keys]
     for at in range(len(keys)):

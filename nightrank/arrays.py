@@ -22,10 +22,21 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
+_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
 def kernel(function: _Function) -> _Function:
-    """Compile to machine code that runs without the GIL. NaN and infinity keep their meaning."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract"}}
-    return cast(_Function, numba.njit(**options)(function))
+    """Compile to machine code that runs without the GIL. NaN and infinity keep their meaning.
+
+    A kernel cannot make arrays. In return it counts no references, which numba otherwise does with
+    atomic instructions each time a helper is handed an array.
+    """
+    return cast(_Function, numba.njit(**_OPTIONS, _nrt=False)(function))
+
+
+def allocating_kernel(function: _Function) -> _Function:
+    """A kernel that makes arrays. Keep helpers that take arrays out of its inner loops."""
+    return cast(_Function, numba.njit(**_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:

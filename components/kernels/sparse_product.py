@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from nightrank.arrays import Floats, Ints, Offsets, kernel
+from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel, kernel
 from nightrank.components.kernels.top_n import Allowed, Lists, offer
 
 
@@ -26,13 +26,18 @@ class Sparse(NamedTuple):
         return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32))
 
 
-@kernel
 def offer_product(lists: Lists, allowed: Allowed, left: Sparse, right: Sparse) -> None:
     """Offer each row the columns in which left @ right is positive."""
+    size = len(allowed.eligible)
+    room = np.zeros(size, np.float32), np.full(size, -1, np.int32), np.empty(size + 1, np.uint32)
+    _offer_product(lists, allowed, left, right, *room)
+
+
+@kernel
+def _offer_product(
+    lists: Lists, allowed: Allowed, left: Sparse, right: Sparse, sums: Floats, seen_in: Ints, touched: Array
+) -> None:
     items, scores = lists
-    sums = np.zeros(len(allowed.eligible), np.float32)
-    seen_in = np.full(len(sums), -1, np.int32)
-    touched = np.empty(len(sums) + 1, np.uint32)
     for row in range(len(items)):
         count = 0
         for at in range(left.offsets[row], left.offsets[row + 1]):
@@ -49,7 +54,7 @@ def offer_product(lists: Lists, allowed: Allowed, left: Sparse, right: Sparse) -
             sums[column] = 0
 
 
-@kernel
+@allocating_kernel
 def sample_product(left: Sparse, right: Sparse, width: int, read: Sparse, offsets: Offsets, wanted: Ints) -> Floats:
     """The cells of left @ right @ read.T at each row's own run of `wanted` columns."""
     cells = np.zeros(len(wanted), np.float32)

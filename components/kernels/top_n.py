@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nightrank.arrays import Flags, Floats, Ints, Offsets, Scalar, inlined, kernel
-from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit
+from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit, scratch
 
 BLOCK = 4 * LANES
 """The users whose scores for one item fill a row of a tile."""
@@ -77,9 +77,9 @@ def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: Scalar
 def offer_tile(lists: Lists, allowed: Allowed, first_user: int, tile: Floats, tile_items: Ints) -> None:
     """Offer tile[i, u], the score of tile_items[i] for user first_user + u."""
     items, scores = lists
-    worst = np.full(BLOCK, np.nan, np.float32)
-    for lane in range(min(BLOCK, len(items) - first_user)):
-        worst[lane] = scores[first_user + lane, -1]
+    worst = scratch(np.float32)
+    for lane in range(BLOCK):
+        worst[lane] = scores[first_user + lane, -1] if first_user + lane < len(items) else np.nan
     for row in range(len(tile_items)):
         hopeful = 0
         for at in range(0, BLOCK, LANES):

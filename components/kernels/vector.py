@@ -20,6 +20,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from nightrank.arrays import Floats, inlined
 
 LANES = 16
+SCRATCH = 2048
 Vector = Any
 """For annotations: a value that exists only inside kernels."""
 
@@ -183,6 +184,23 @@ _overload_arithmetic(operator.add, operator.iadd, "fadd")
 _overload_arithmetic(operator.sub, operator.isub, "fsub")
 _overload_arithmetic(operator.mul, operator.imul, "fmul")
 _overload_arithmetic(operator.truediv, operator.itruediv, "fdiv")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def scratch(context: Any, dtype: Any) -> Any:
+    """An array of SCRATCH values on the kernel's stack. Ask for it outside loops."""
+    array = types.Array(dtype.instance_type, 1, "C")
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        item = context.get_data_type(array.dtype)
+        data = cgutils.alloca_once(builder, item, size=SCRATCH)
+        data.align = 64
+        size, length = (context.get_constant(types.intp, n) for n in (context.get_abi_sizeof(item), SCRATCH))
+        made = context.make_array(array)(context, builder)
+        context.populate_array(made, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)
+        return made._getvalue()
+
+    return array(dtype), generate
 
 
 @inlined

@@ -12,13 +12,13 @@ import numpy as np
 from pydantic import Field
 
 from nightrank.arrays import Array, Floats, Ints, Offsets, Scalar, blocks, inlined, kernel
-from nightrank.components.kernels.vector import LANES, aligned_zeros, prefetch, whole_vectors
+from nightrank.components.kernels.vector import LANES, SCRATCH, aligned_zeros, prefetch, whole_vectors
 from nightrank.components.models.learner import EarlyStopping, Fit, Learner, Lesson
 from nightrank.components.scoring.predictor import Predictor
 
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Width = Annotated[int, Field(ge=1, le=1024)]
+Width = Annotated[int, Field(ge=1, le=SCRATCH // 2)]
 
 WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)
 """Places in the scalars that follow a slot's vector."""

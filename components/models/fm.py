@@ -3,7 +3,7 @@
 import numpy as np
 
 from nightrank.arrays import Floats, Scalar, kernel
-from nightrank.components.kernels.vector import LANES, load, splat, store, total
+from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
 from nightrank.components.models.descent import (
     VECTOR_SQUARES,
     WEIGHT,
@@ -57,7 +57,7 @@ def _step(
     offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride = table.shape[1]
     width = max(stride - LANES, 0)
-    sums = np.empty(width, np.float32)
+    sums = scratch(np.float32)
     for row in range(len(labels)):
         start, stop = offsets[row], offsets[row + 1]
         logit = base_logit

@@ -10,7 +10,7 @@ by training ũ with AdaGrad and an L2 penalty.
 import numpy as np
 
 from nightrank.arrays import Floats, Scalar, kernel
-from nightrank.components.kernels.vector import LANES, load, splat, store, total
+from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
 from nightrank.components.models.descent import (
     VECTOR_SQUARES,
     WEIGHT,
@@ -51,11 +51,12 @@ def _step(
     offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride, one, half = table.shape[1], np.float32(1), np.float32(0.5)
     width = max(stride - LANES, 0)
-    z_sums = np.empty(width, np.float32)
+    z_sums = scratch(np.float32)
     for row in range(len(labels)):
         start, stop = offsets[row], offsets[row + 1]
         logit, a_sum = base_logit, np.float32(0)
-        z_sums[:] = 0
+        for lane in range(0, width, LANES):
+            store(z_sums, lane, 0)
         for at in range(start, stop):
             fetch_ahead(table, slots, at)
             slot, x = slots[at], values[at]

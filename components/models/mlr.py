@@ -11,6 +11,7 @@ from nightrank.components.kernels.vector import (
     load,
     maximum,
     minimum,
+    scratch,
     splat,
     store,
     total,
@@ -63,7 +64,7 @@ def _step(
 ) -> None:
     offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride, width, one = table.shape[1], len(closed), np.float32(1)
-    work = np.empty(2 * width, np.float32)
+    work = scratch(np.float32)
     for row in range(len(labels)):
         start, stop = offsets[row], offsets[row + 1]
         peaks = splat(-np.inf)

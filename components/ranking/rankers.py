@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit
 
-from nightrank.arrays import Array, Floats, Ints, blocks, kernel
+from nightrank.arrays import Array, Floats, Ints, allocating_kernel, blocks
 from nightrank.components.kernels.top_n import Allowed, Lists, empty_lists, offer_runs
 from nightrank.components.model import Model
 from nightrank.components.recall.calendar import FitCalendar
@@ -120,7 +120,7 @@ def _best(candidates: Candidates, scores: Floats, allowed: Allowed, length: int)
     return Ranked(pairs.users, *lists, sources)
 
 
-@kernel
+@allocating_kernel
 def _sources_of(listed: Ints, offsets: Array, items: Ints, sources: Array, catalogue: int) -> Array:
     found, by_item = np.zeros(listed.shape, np.int8), np.zeros(catalogue, np.int8)
     for user in range(len(listed)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from nightrank.arrays import Floats, Ints, Offsets, Scalar, inlined, kernel
 from nightrank.components.kernels.sparse_product import Sparse
-from nightrank.components.kernels.vector import LANES, Vector, load, prefetch, splat, store, total
+from nightrank.components.kernels.vector import LANES, SCRATCH, Vector, load, prefetch, scratch, splat, store, total
 from nightrank.components.models.descent import VECTOR_SQUARES, WEIGHT, residual, step_weight
 
 DIM = 2 * LANES
@@ -82,12 +82,12 @@ def train_pass(
     l2: Scalar,
 ) -> None:
     """A row of `users` starts with the id's slot. Item i, when recent, is slot first_recent + i."""
-    slots = np.empty(np.diff(users.offsets).max() + RECENT_ITEMS, np.int64)
-    values = np.empty(len(slots), np.float32)
+    slots, values = scratch(np.int64), scratch(np.float32)
     for draw in range(len(draws.places)):
         prefetch(takes.items, draws.places[min(draw + 4, len(draws.places) - 1)])
         user, place, count = draws.users[draw], draws.places[draw], 0
-        for at in range(users.offsets[user] + draws.anonymous[draw], users.offsets[user + 1]):
+        last = min(users.offsets[user + 1], users.offsets[user] + SCRATCH - RECENT_ITEMS)
+        for at in range(users.offsets[user] + draws.anonymous[draw], last):
             slots[count], values[count] = users.columns[at], users.values[at]
             count += 1
         first = max(takes.offsets[user], place - RECENT_ITEMS)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nightrank.arrays import Floats, Ints, kernel
+from nightrank.arrays import Floats, Ints, allocating_kernel
 from nightrank.components.kernels.top_n import Allowed, Lists
 from nightrank.components.kernels.vector import LANES, load, total
 from nightrank.components.recall.channel import Channel, Pairs
@@ -67,7 +67,7 @@ class NewItems(FmRecall):
         )
 
 
-@kernel
+@allocating_kernel
 def _products(users: Floats, item_parts: Floats, user_rows: Ints, items: Ints) -> Floats:
     products, dim = np.zeros(len(items), np.float32), users.shape[1]
     for pair in range(len(items)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nightrank.arrays import Array, Floats, Ints, Offsets, kernel
+from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel
 from nightrank.components.recall.channel import Pairs
 from nightrank.feature_store.counters import DECAY, HALF_LIVES
 from nightrank.feature_store.snapshot import Snapshot
@@ -38,7 +38,7 @@ def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
     return features
 
 
-@kernel
+@allocating_kernel
 def _features(
     starts: Offsets,
     stops: Offsets,

@@ -18,7 +18,7 @@ from nightrank.config import Config
 def train_prerank(data: TrainingSet, config: Config) -> Model:
     assert data.valid is not None
     lesson = Lesson(_without_pairs(data.train), data.encoder.field_starts, _without_pairs(data.valid), seed=config.seed)
-    return Model("prerank", data.encoder, FactorisationMachine(max_epochs=5).fit(lesson).predictor)
+    return Model("prerank", data.encoder, FactorisationMachine(max_epochs=2).fit(lesson).predictor)
 
 
 def _without_pairs(rows: Rows) -> Rows:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nightrank.arrays import Array, Ints, Offsets, kernel
+from nightrank.arrays import Array, Ints, Offsets, allocating_kernel
 from nightrank.components.encoding import Examples
 from nightrank.components.kernels.top_n import Allowed
 from nightrank.components.recall.affinity import Affinity
@@ -111,7 +111,7 @@ class Recall:
         )
 
 
-@kernel
+@allocating_kernel
 def _first_mentions(proposed: Ints, order: Offsets, catalogue: int) -> tuple[Offsets, Ints, Ints]:
     offsets = np.zeros(len(proposed) + 1, np.int64)
     items, columns = np.empty(proposed.size, np.int32), np.empty(proposed.size, np.int32)

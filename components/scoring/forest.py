@@ -20,6 +20,8 @@ from nightrank.components.kernels.vector import (
     count_up_to,
     load,
     lowest_bit,
+    prefetch,
+    scratch,
     store,
     whole_vectors,
 )
@@ -92,15 +94,21 @@ class Forest(Term):
             np.bitwise_and.at(masks[first_bins[at] : first_bins[at + 1]].T, self.split_words[rows], kept.T)
         return _Lookup((columns - first).astype(np.int32), edge_offsets, edges, first_bins, masks)
 
+    def _bins(self, side: Side, rows: Encoded) -> Ints:
+        lookup = self._lookups[side]
+        bins = np.empty((len(rows), len(lookup.columns)), np.int32)
+        _find_bins(lookup, rows.dense, bins)
+        return bins
+
     def parts(self, side: Side, rows: Encoded) -> Array:
         masks: Array = aligned_zeros(len(rows), len(self._leaves), np.uint64)
         masks[:] = ~np.uint64(0)
-        _side_masks(self._lookups[side], rows.dense, masks)
+        _side_masks(self._lookups[side].masks, self._bins(side, rows), masks)
         return masks
 
     def pair_logits(self, users: Array, items: Array, pairs: Encoded, user_rows: Ints, item_rows: Ints) -> Floats:
-        logits = np.empty(len(pairs), np.float32)
-        _pair_logits(self._lookups[Side.PAIR], users, items, pairs.dense, user_rows, item_rows, self._leaves, logits)
+        logits, bins = np.zeros(len(pairs), np.float32), self._bins(Side.PAIR, pairs)
+        _add_pairs(self._lookups[Side.PAIR].masks, bins, users, items, user_rows, item_rows, self._leaves, logits)
         return logits
 
     def item_tile(self, items: Array) -> list[_Groups]:
@@ -126,60 +134,62 @@ class Forest(Term):
             _add_groups(users, groups, leaves, table, tile)
 
 
+@kernel
+def _find_bins(lookup: _Lookup, dense: Floats, bins: Ints) -> None:
+    columns, edge_offsets, edges, first_bins, _ = lookup
+    for row in range(len(bins)):
+        for at in range(len(columns)):
+            value = dense[row, np.uint32(columns[at])]
+            bins[row, at] = first_bins[at] + count_up_to(edges, edge_offsets[at], edge_offsets[at + 1], value)
+
+
 @inlined
-def _narrow(lookup: _Lookup, dense: Floats, row: int, bins: Offsets, masks: Array, at: int) -> None:
-    """AND the row's masks for this side into the words from masks[at]."""
-    words = lookup.masks.shape[1]
-    for c in range(len(bins)):
-        value = dense[row, lookup.columns[c]]
-        below = count_up_to(lookup.edges, lookup.edge_offsets[c], lookup.edge_offsets[c + 1], value)
-        bins[c] = (lookup.first_bins[c] + below) * words
-    for word in range(0, words, _WORDS_A_PASS):
-        to = at + word
-        m0, m1, m2, m3 = load(masks, to), load(masks, to + 8), load(masks, to + 16), load(masks, to + 24)
-        for c in range(len(bins)):
-            source = bins[c] + word
-            m0 = common_bits(m0, load(lookup.masks, source))
-            m1 = common_bits(m1, load(lookup.masks, source + 8))
-            m2 = common_bits(m2, load(lookup.masks, source + 16))
-            m3 = common_bits(m3, load(lookup.masks, source + 24))
-        store(masks, to, m0)
-        store(masks, to + 8, m1)
-        store(masks, to + 16, m2)
-        store(masks, to + 24, m3)
+def _narrow(table: Array, bins: Ints, row: int, word: int, masks: Array, to: int) -> None:
+    """AND a pass's worth of the row's masks, from `word` on, into masks[to:]."""
+    m0, m1, m2, m3 = load(masks, to), load(masks, to + 8), load(masks, to + 16), load(masks, to + 24)
+    for column in range(bins.shape[1]):
+        at = bins[row, column] * table.shape[1] + word
+        m0, m1 = common_bits(m0, load(table, at)), common_bits(m1, load(table, at + 8))
+        m2, m3 = common_bits(m2, load(table, at + 16)), common_bits(m3, load(table, at + 24))
+    store(masks, to, m0)
+    store(masks, to + 8, m1)
+    store(masks, to + 16, m2)
+    store(masks, to + 24, m3)
 
 
 @kernel
-def _side_masks(lookup: _Lookup, dense: Floats, masks: Array) -> None:
-    bins = np.empty(len(lookup.columns), np.int64)
-    for row in range(len(masks)):
-        _narrow(lookup, dense, row, bins, masks, row * masks.shape[1])
+def _side_masks(table: Array, bins: Ints, masks: Array) -> None:
+    for word in range(0, masks.shape[1], _WORDS_A_PASS):
+        for row in range(len(masks)):
+            _narrow(table, bins, row, word, masks, row * masks.shape[1] + word)
 
 
 @kernel
-def _pair_logits(
-    lookup: _Lookup,
+def _add_pairs(
+    table: Array,
+    bins: Ints,
     users: Array,
     items: Array,
-    dense: Floats,
     user_rows: Ints,
     item_rows: Ints,
     leaves: Floats,
     logits: Floats,
 ) -> None:
-    words = len(leaves)
-    bins = np.empty(len(lookup.columns), np.int64)
-    masks = np.empty(words, np.uint64)
-    for row in range(len(logits)):
-        user, item = user_rows[row] * words, item_rows[row] * words
-        for word in range(0, words, 8):
-            store(masks, word, common_bits(load(users, user + word), load(items, item + word)))
-        _narrow(lookup, dense, row, bins, masks, 0)
-        even = odd = np.float32(0)
-        for half in range(words // 2):
-            even += leaves[2 * half, lowest_bit(masks[2 * half])]
-            odd += leaves[2 * half + 1, lowest_bit(masks[2 * half + 1])]
-        logits[row] = even + odd
+    """A few words for all pairs, then the next few: their share of the table stays in the cache."""
+    words, masks = len(leaves), scratch(np.uint64)
+    for word in range(0, words, _WORDS_A_PASS):
+        values = leaves[word : word + _WORDS_A_PASS]
+        for row in range(len(logits)):
+            user, item = user_rows[row] * words + word, item_rows[row] * words + word
+            for at in range(0, _WORDS_A_PASS, 8):
+                prefetch(items, item_rows[min(row + 8, len(logits) - 1)] * words + word + at)
+                store(masks, at, common_bits(load(users, user + at), load(items, item + at)))
+            _narrow(table, bins, row, word, masks, 0)
+            even = odd = np.float32(0)
+            for at in range(0, _WORDS_A_PASS, 2):
+                even += values[at, lowest_bit(masks[at])]
+                odd += values[at + 1, lowest_bit(masks[at + 1])]
+            logits[row] += even + odd
 
 
 @kernel

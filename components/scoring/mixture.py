@@ -19,6 +19,7 @@ from nightrank.components.kernels.vector import (
     log,
     maximum,
     padded,
+    scratch,
     splat,
     store,
     total,
@@ -84,7 +85,7 @@ def _pair_logits(
     logits: Floats,
 ) -> None:
     width, stride = len(closed), users.shape[1]
-    summed = np.empty(2 * width, np.float32)
+    summed = scratch(np.float32)
     for row in range(len(logits)):
         user, item, pair = user_rows[row] * stride, item_rows[row] * stride, row * stride
         for lane in range(0, 2 * width, LANES):
