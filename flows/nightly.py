@@ -61,7 +61,7 @@ def _night(inputs: Inputs, run: NightRun, output: Output) -> NightResult:
 
     calendar = FitCalendar(history)
     splits = step("features", build_splits, history, calendar)
-    trained = train_all(splits, config)
+    trained = train_all(splits, config, run.date, previous.date if previous else None)
     recall = recall_on(history, calendar, history.day, trained.prerank)
 
     standing = step("load the standing champion", _standing, previous, run.registry, recall, splits)

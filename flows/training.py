@@ -1,6 +1,7 @@
 """The part of a night that trains models side by side, under one budget of threads."""
 
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,7 @@ class Trained:
     prerank: Model | None = None
 
 
-def train_all(splits: Splits | None, config: Config) -> Trained:
+def train_all(splits: Splits | None, config: Config, night: date, predecessor: date | None) -> Trained:
     if splits is None:
         return Trained([])
     data = step("encode", encode_splits, splits, config)

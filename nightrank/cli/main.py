@@ -8,19 +8,13 @@ from typing import Annotated
 import typer
 
 import nightrank
-from nightrank.cli import display
+from nightrank.cli import display, modelling
+from nightrank.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Date
 from nightrank.errors import NightrankError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, help=nightrank.__doc__)
 
-ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The project's config.")]
-Date = Annotated[
-    str | None,
-    typer.Option(metavar="YYYY-MM-DD", help="The night. It sees only events before this day begins."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-
-DEFAULT_CONFIG = Path("nightrank.yaml")
+app.add_typer(modelling.app)
 
 
 @app.callback()

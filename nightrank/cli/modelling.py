@@ -1,0 +1,5 @@
+"""The commands for trying models out."""
+
+import typer
+
+app = typer.Typer()
