@@ -3,13 +3,17 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test test-slow lint bench pins
 
 demo: $(VENV)/.product
 	$(BIN)/nightrank demo
 
 test: $(VENV)/.tools
 	$(BIN)/pytest -n 2 $(ARGS)
+
+# Faults, schedules, the cluster and the team stack, with real processes.
+test-slow: $(VENV)/.tools
+	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

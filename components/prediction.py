@@ -11,16 +11,17 @@ from nightrank.components.feature_rows import to_table
 from nightrank.components.model import Model
 from nightrank.components.recall.recall import Recall
 from nightrank.errors import DataError
+from nightrank.feature_store.database import Database
 from nightrank.feature_store.requests import read_requests
 from nightrank.feature_store.snapshot import context_codes
 
 _ROWS_AT_A_TIME = 200_000
 
 
-def score_file(path: Path, model: Model, recall: Recall, features: bool) -> pa.Table:
+def score_file(db: Database, path: Path, model: Model, recall: Recall, features: bool) -> pa.Table:
     """The file's rows in order, plus `score`. A context that the file lacks is the one ranking assumes."""
     history = recall.snapshot.history
-    requests = read_requests(history.db, history.config, path)
+    requests = read_requests(db, history.config, path)
     if "score" in requests.rows.column_names:
         raise DataError(f'{path.name} already has a column "score". Rename it.')
     users, items = history.users.codes_of(requests.users), history.items.codes_of(requests.items)

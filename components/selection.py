@@ -21,6 +21,8 @@ class Choice:
     reason: str
     objections: dict[str, str]
     """Why each candidate that is out is out."""
+    incumbent: Candidate | None = None
+    """Tonight's candidate of the previous champion's name, if it passed and lost."""
 
 
 def choose(
@@ -58,6 +60,7 @@ def choose(
             best,
             f"{lead} and clearly beats the previous champion, {incumbent.name} ({figure(incumbent)}).",
             objections,
+            incumbent,
         )
     reason = f"{incumbent.name} stays champion ({figure(incumbent)}): {lead}, but its lead may be noise."
     return Choice(incumbent, reason, objections)

@@ -1,17 +1,17 @@
 """Splitting the windows by time into training, validation and test rows, within a budget of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from nightrank.arrays import in_threads
+from nightrank.arrays import Spread, in_threads
 from nightrank.components.encoding import Encoder, Examples
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.scoring.rows import Rows
-from nightrank.components.windows import Window, examples_of, keep_negatives, windows_of
+from nightrank.components.windows import Window, cut_by_time, examples_of, keep_negatives, windows_of
 from nightrank.config import Config
-from nightrank.feature_store.history import History
 
 _ENOUGH_OF_EACH_LABEL = 500
 _MAX_HELD_OUT_SHARE = 0.15
@@ -44,26 +44,30 @@ class TrainingSet:
     test: Rows | None = None
 
 
-def build_splits(history: History, calendar: FitCalendar) -> Splits | None:
+def build_splits(calendar: FitCalendar, spread: Spread) -> Splits | None:
     """None when the log is too small to learn from and to test on."""
+    history = calendar.history
     config, windows = history.config, windows_of(history)
     rows_each = 1.0 if config.labelled else 3.0 * max(config.recall.per_channel, config.ranking.top_n)
+    limit = _MAX_HELD_OUT_SHARE * sum(window.size for window in windows)
 
     def whole(window: Window) -> Examples:
-        user_share = config.training.max_rows / 4 / (window.size * rows_each)
-        return examples_of(history, calendar, window, user_share, 1.0)
+        return examples_of(calendar, config.training.max_rows / 4 / (window.size * rows_each), 1.0, window)
 
-    if len(windows) < 3:
-        return (
-            _split_within_days([whole(window) for window in windows[::-1]], windows)
-            if config.labelled and windows
-            else None
-        )
-    limit = _MAX_HELD_OUT_SHARE * sum(window.size for window in windows)
-    tested, test = _hold_out(windows[:-2], map(whole, windows), limit)
-    older = windows[len(tested) :]
-    validated, valid = _hold_out(older[:-1], map(whole, older), limit)
-    older = older[len(validated) :]
+    def older_than(some: list[Window]) -> list[Window]:
+        return windows_of(history, before=some[-1]) if config.labelled else windows[windows.index(some[-1]) + 1 :]
+
+    test_parts = _hold_out(windows[:-2], whole, limit)
+    older = older_than(list(test_parts)) if test_parts else []
+    valid_parts = _hold_out(older[:-1], whole, limit)
+    older = older_than(list(valid_parts)) if valid_parts else []
+    if not older and config.labelled and windows:
+        older, *held_out = cut_by_time(history, (1 - 2 * _MAX_HELD_OUT_SHARE, 1 - _MAX_HELD_OUT_SHARE))
+        valid_parts, test_parts = ({window: whole(window) for window in some} for some in held_out)
+    if not (older and valid_parts and test_parts):
+        return None
+    validated, tested = list(valid_parts), list(test_parts)
+    valid, test = (Examples.concat(list(parts.values())[::-1]) for parts in (valid_parts, test_parts))
 
     rate = (valid.labels.sum() + 1) / (len(valid) + 2)
     rows = np.array([window.size * rows_each for window in older])
@@ -72,10 +76,8 @@ def build_splits(history: History, calendar: FitCalendar) -> Splits | None:
     count = max(_MIN_TRAINING_WINDOWS, int(np.searchsorted(reach, config.training.max_rows, "right")))
     trained, user_share = older[:count], config.training.max_rows / reach[:count][-1]
 
-    def sampled(window: Window) -> Examples:
-        return examples_of(history, calendar, window, user_share, negative_share)
-
-    train = Examples.concat(list(in_threads(sampled, trained[::-1], config.threads)))
+    sampled = partial(examples_of, calendar, user_share, negative_share)
+    train = Examples.concat(list(spread(sampled, trained[::-1])))
     named = {"train": trained, "valid": validated, "test": tested}
     periods = {name: (some[-1].start, some[0].stop - 1) for name, some in named.items()}
     return _if_usable(Splits(train, valid, test, negative_share, tested, periods))
@@ -99,25 +101,15 @@ def encode_everything(splits: Splits, config: Config) -> TrainingSet:
     return TrainingSet(encoder, encoder.encode(examples), splits.negative_share)
 
 
-def _hold_out(windows: list[Window], built: Iterator[Examples], limit: float) -> tuple[list[Window], Examples]:
+def _hold_out(windows: list[Window], build: Callable[[Window], Examples], limit: float) -> dict[Window, Examples]:
     """The newest window, widened backwards while it is thin and its size is below `limit`."""
-    parts: list[Examples] = []
-    for count in range(1, len(windows) + 1):
-        parts.insert(0, next(built))
-        rarer = _rarer_label(*parts)
-        large = sum(window.size for window in windows[:count]) >= limit
-        if rarer >= (_MIN_OF_EACH_LABEL if large else _ENOUGH_OF_EACH_LABEL):
+    parts = {}
+    for window in windows:
+        parts[window] = build(window)
+        large = sum(each.size for each in parts) >= limit
+        if _rarer_label(*parts.values()) >= (_MIN_OF_EACH_LABEL if large else _ENOUGH_OF_EACH_LABEL):
             break
-    return windows[: len(parts)], Examples.concat(parts)
-
-
-def _split_within_days(parts: list[Examples], windows: list[Window]) -> Splits | None:
-    """A log of one or two days is cut by the time of day. Its rows are in that order already."""
-    examples = Examples.concat(parts)
-    cuts = (len(examples) * np.array([1 - 2 * _MAX_HELD_OUT_SHARE, 1 - _MAX_HELD_OUT_SHARE])).astype(int)
-    train, valid, test = map(examples.take, np.split(np.arange(len(examples)), cuts))
-    period = windows[-1].start, windows[0].stop - 1
-    return _if_usable(Splits(train, valid, test, 1.0, [], dict.fromkeys(("train", "valid", "test"), period)))
+    return parts
 
 
 def _negative_share(config: Config, rows: float, rate: float) -> float:

@@ -1,6 +1,7 @@
 """The periods that examples come from: a day of impressions, or a horizon of a log with no label."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -10,6 +11,7 @@ from nightrank.components.encoding import Examples
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.recall.channel import Pairs
 from nightrank.components.recall.recall import Recall
+from nightrank.days import day_start
 from nightrank.feature_store.history import History
 from nightrank.feature_store.snapshot import Snapshot
 
@@ -24,25 +26,43 @@ class Window:
     stop: int
     size: int
     """Its impressions, or its active users."""
+    period: tuple[int, int] = (0, 0)
+    """The times of its impressions, in microseconds."""
 
 
-def windows_of(history: History) -> list[Window]:
-    """Those with any event, newest first."""
+def windows_of(history: History, before: Window | None = None) -> list[Window]:
+    """Those with any event, newest first. With `before`, the impressions that settle before it begins."""
     config = history.config
     if config.labelled:
-        days = sorted(history.daily_rows.items(), reverse=True)
-        return [Window(day, day + 1, rows) for day, (rows, _) in days][: config.training.max_windows]
-    first, stop = min(history.daily_rows), max(history.daily_rows) + 1
+        log = history.impressions
+        end = before.period[0] - log.wait if before else 2**62
+        periods = {
+            day: (day_start(day, config.timezone), min(day_start(day + 1, config.timezone), end))
+            for day in log.days[::-1].tolist()
+        }
+        return [Window(day, day + 1, log.count(*each), each) for day, each in periods.items() if log.count(*each)]
+    days = np.unique(history.by_item.days)
+    first, stop = int(days[0]), int(days[-1]) + 1
     # A short log gets a shorter horizon, which leaves it something to train, stop and test on.
     length = max(1, min(config.ranking.horizon_days, (stop - first) // 5))
-    windows: list[Window] = []
-    for start in range(stop - length, first, -length):
-        if any(day in history.daily_rows for day in range(start, start + length)):
-            users, _ = history.takes.between(start, start + length, len(history.items) + 1)
-            windows.append(Window(start, start + length, len(users)))
-        if len(windows) == config.training.max_windows:
-            break
-    return windows
+    starts = [
+        start for start in range(stop - length, first, -length) if ((days >= start) & (days < start + length)).any()
+    ]
+    return [
+        Window(start, start + length, len(history.takes.between(start, start + length, len(history.items) + 1)[0]))
+        for start in starts[: config.training.max_windows]
+    ]
+
+
+def cut_by_time(history: History, shares: tuple[float, float]) -> list[list[Window]]:
+    """Three runs of windows, each newest first, for a log too short to be split at the ends of days."""
+    log = history.impressions
+    cuts = [0, *log.times[(np.array(shares) * len(log.times)).astype(int)].tolist(), 2**62]
+    runs = []
+    for start, stop in itertools.pairwise(cuts):
+        periods = [(w, (max(w.period[0], start), min(w.period[1], stop - log.wait))) for w in windows_of(history)]
+        runs.append([replace(w, size=log.count(*each), period=each) for w, each in periods if log.count(*each)])
+    return runs
 
 
 def truth_of(recall: Recall, window: Window, user_share: float = 1.0) -> tuple[Ints, scipy.sparse.csr_array]:
@@ -57,13 +77,12 @@ def truth_of(recall: Recall, window: Window, user_share: float = 1.0) -> tuple[I
     return users[active], taken[active]
 
 
-def examples_of(
-    history: History, calendar: FitCalendar, window: Window, user_share: float, negative_share: float
-) -> Examples:
+def examples_of(calendar: FitCalendar, user_share: float, negative_share: float, window: Window) -> Examples:
+    history = calendar.history
     recall = Recall(Snapshot(history, window.start), calendar)
     rng = np.random.default_rng([history.config.seed, window.start % 2**32])
     if history.config.labelled:
-        shown = history.impressions(window.start)
+        shown = history.impressions.between(*window.period)
         kept = _sampled(history, window, shown.users, user_share) & keep_negatives(shown.labels, negative_share, rng)
         return recall.examples(shown.users[kept], shown.items[kept], shown.labels[kept], shown.contexts[kept])
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from nightrank.config.schema import ColumnKind
+from nightrank.config.inputs import ColumnKind
 from nightrank.feature_store.casts import as_text, as_time, is_number, is_plausible
 from nightrank.feature_store.database import Database, identifier
 from nightrank.feature_store.delimited import column_key

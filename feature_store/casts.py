@@ -22,6 +22,11 @@ def as_text(column: str, sql_type: str = "VARCHAR") -> str:
     return f"nullif(trim({column}::VARCHAR), '')"
 
 
+def as_any_text(sql: str) -> str:
+    """A computed value, whose type is not known beforehand. 3.0 reads as 3."""
+    return rf"regexp_replace(({sql})::VARCHAR, '^(-?\d+)\.0$', '\1')"
+
+
 def as_time(column: str, sql_type: str, time_format: str | None) -> str:
     """A TIMESTAMPTZ, or null. A time with no offset is in the project's zone."""
     text = as_text(column, sql_type)

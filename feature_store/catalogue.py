@@ -14,7 +14,7 @@ from nightrank.feature_store.database import Database, identifier
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.entities import Entities
 from nightrank.feature_store.expressions import parse_expression
-from nightrank.feature_store.side_tables import ID, LoadedTable
+from nightrank.feature_store.side_tables import GONE, ID, LoadedTable
 
 
 @dataclass(frozen=True)
@@ -71,17 +71,16 @@ def rule_columns(db: Database, config: Config, table: LoadedTable | None) -> dic
     """SQL over the items table for each rule that the config sets."""
     if table is None:
         return {}
-    rules = {}
-    if config.items.where:
-        condition = _condition(db, config.items.where, table.name, table.types, table.id_column)
-        rules["rule:where"] = f"{condition}::FLOAT"
+    where = config.items.where
+    condition = _condition(db, where, table.name, table.types, table.id_column) if where else "true"
+    rules = {"rule:where": f"({condition} AND NOT {GONE})::FLOAT"}
     for end, column in (("from", config.items.available_from), ("until", config.items.available_until)):
         if column:
             day = rules[f"rule:{end}"] = typed_sql(table, column_key(column), "date")
             written = as_text(identifier(column_key(column)))
             # Placeholders such as 9999-12-31 mean "no limit"; anything else that is no date is a mistake.
             faulty = f"{written} IS NOT NULL AND {day} IS NULL AND {written} NOT SIMILAR TO '(9999|0001)-.*'"
-            for (value,) in db.execute(f"SELECT {written} FROM items WHERE {faulty} LIMIT 1").fetchall():
+            for (value,) in db.execute(f"SELECT {written} FROM {table.name} WHERE {faulty} LIMIT 1").fetchall():
                 raise DataError(f'items.available_{end}: "{value}" is not a date. Set items.time_format.')
     for column in config.ranking.max_per:
         rules["rule:group"] = typed_sql(table, column_key(column), "category")

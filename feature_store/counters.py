@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Offsets, kernel
-from nightrank.feature_store.database import Database
+from nightrank.feature_store.database import Database, identifier
 
 HALF_LIVES = (1, 4, 16, 128)
 """In days."""
@@ -34,7 +34,7 @@ class Counter:
     @classmethod
     def aggregate(cls, db: Database, relation: str, key: str, measures: dict[str, str]) -> "Counter":
         """`measures` are SQL aggregates, which must sum integers: float sums vary with the thread count."""
-        sums = ", ".join(f"({sql})::FLOAT AS {name}" for name, sql in measures.items())
+        sums = ", ".join(f"({sql})::FLOAT AS {identifier(name)}" for name, sql in measures.items())
         daily = db.execute(f"""
             SELECT ({key})::BIGINT AS key, day, {sums} FROM {relation} GROUP BY ALL ORDER BY key, day
         """).fetchnumpy()
@@ -43,11 +43,14 @@ class Counter:
         offsets = np.append(starts, len(values))
         return cls(np.asarray(daily["key"])[starts], offsets, np.asarray(daily["day"]), tuple(measures), values)
 
+    def spans(self, keys: Array) -> tuple[Offsets, Offsets]:
+        """Where each key's days start and stop."""
+        return self.offsets[np.searchsorted(self.keys, keys)], self.offsets[np.searchsorted(self.keys, keys, "right")]
+
     def before(self, day: int, keys: Array) -> Counts:
         sums = np.zeros((len(keys), len(self.measures), len(HALF_LIVES)), np.float32)
         idle = np.full(len(keys), np.nan, np.float32)
-        first, last = (self.offsets[np.searchsorted(self.keys, keys, side)] for side in ("left", "right"))
-        _decayed_sums(first, last, self.days, self.values, day, DECAY, sums, idle)
+        _decayed_sums(*self.spans(keys), self.days, self.values, day, DECAY, sums, idle)
         return Counts(dict(zip(self.measures, sums.transpose(1, 0, 2), strict=True)), idle)
 
 

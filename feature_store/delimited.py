@@ -18,7 +18,7 @@ import charset_normalizer
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
-from nightrank.config.schema import FileFormat
+from nightrank.config.inputs import FileFormat
 from nightrank.errors import ConfigError, DataError
 
 MAX_LINE_BYTES = 2_000_000
@@ -80,12 +80,7 @@ def as_utf8(path: Path, form: FileFormat, scratch: Path) -> Path:
     with LocalFileSystem().open(path, compression="infer") as stream:
         head = stream.read(MAX_LINE_BYTES)
     sample = head if len(head) < MAX_LINE_BYTES or b"\0" in head else head[: head.rfind(b"\n")]
-    # Of the encodings that can decode it, the strictest: nearly any bytes are valid Windows-1252.
-    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
-    possible = {name for reading in readings for name in reading.could_be_from_charset}
-    encoding = form.encoding or next((name for name in _ENCODINGS if name in possible), None)
-    if encoding is None:
-        raise DataError(f"{path.name} is not UTF-8, UTF-16 or Windows-1252 text. Set `encoding`.")
+    encoding = form.encoding or encoding_of(sample, path.name)
     packed = infer_compression(str(path)) and path.suffix not in _READ_BY_DUCKDB
     if encoding == "utf_8" and not packed and b"\r" not in head:
         return path
@@ -96,6 +91,15 @@ def as_utf8(path: Path, form: FileFormat, scratch: Path) -> Path:
     except LookupError as error:
         raise ConfigError(f'encoding: "{encoding}" is not an encoding that Python knows.') from error
     return copy
+
+
+def encoding_of(sample: bytes, name: str) -> str:
+    """Of the encodings that can decode it, the strictest: nearly any bytes are valid Windows-1252."""
+    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
+    possible = {encoding for reading in readings for encoding in reading.could_be_from_charset}
+    for encoding in (each for each in _ENCODINGS if each in possible):
+        return encoding
+    raise DataError(f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Set `encoding`.")
 
 
 def physical_lines(

@@ -5,7 +5,7 @@ therefore hold the lowest codes, and the same ones on every later night. One mor
 stands for anything that the night has never seen.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -90,10 +90,10 @@ def load_entities(
     db: Database, side: str, table: LoadedTable | None, integer_events: bool, rules: dict[str, str]
 ) -> Entities:
     """Also creates the table `<side>_codes(id, code)`. `rules` are further columns to keep, as SQL."""
-    listed = f"UNION ALL SELECT {ID}, {NEVER} FROM {table.name}" if table else ""
+    listed = f"UNION ALL SELECT {ID}, {NEVER} FROM {table.name}_now WHERE {ID} NOT NULL" if table else ""
     db.execute(f"""
         CREATE OR REPLACE TABLE {side}_codes AS
-        WITH mentions (id, day) AS (SELECT {side}, day - DATE '1970-01-01' FROM events {listed})
+        WITH mentions (id, day) AS (SELECT {side}, day - DATE '1970-01-01' FROM heeded {listed})
         SELECT id, min(day)::INTEGER AS first_day, (row_number() OVER (ORDER BY min(day), id) - 1)::INTEGER AS code
         FROM mentions GROUP BY id
     """)
@@ -102,14 +102,14 @@ def load_entities(
     if table is None:
         return Entities(side, ids, integer_events, first_day, [], np.empty(0, np.int64), {})
 
-    attributes = type_attributes(db, table)
+    attributes = type_attributes(db, replace(table, name=f"{table.name}_now"))
     wanted = {attribute.name: attribute.sql for attribute in attributes} | rules
     typed = "".join(f", {sql} AS {identifier(name)}" for name, sql in wanted.items())
     rows = db.sql(f"""
         WITH typed AS (SELECT {ID}, {TIME} {typed} FROM {table.name})
         SELECT codes.code AS "row:code", coalesce({TIME}::DATE - DATE '1970-01-01', -100000) AS "row:day", typed.*
         FROM typed JOIN {side}_codes AS codes ON codes.id = {ID}
-        ORDER BY codes.code, {TIME}
+        ORDER BY codes.code, {TIME} NULLS FIRST, typed
     """).to_arrow_table()
     versions = {name: _column(rows[name]) for name in wanted}
     keys = version_key(rows["row:code"].to_numpy(), rows["row:day"].to_numpy())

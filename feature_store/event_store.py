@@ -1,59 +1,65 @@
-"""The stored events: one folder for each source file's content, so that no file is read twice."""
+"""A stream's stored rows: one folder for each source file's content, so that no file is read twice.
 
-import glob
+Files become history once a night has validated them. Until then, removing a bad file undoes it.
+"""
+
 import hashlib
-import json
 import shutil
 from collections import defaultdict
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 from pydantic import BaseModel
 
 from nightrank.config import Config
 from nightrank.days import day_date
-from nightrank.errors import DataError
-from nightrank.feature_store.database import Database, literal
-from nightrank.feature_store.ingest import Receipt, Tally, ingest_file, kept_columns, stored_name
+from nightrank.errors import ConfigError, DataError
+from nightrank.feature_store.database import Database, column_types
+from nightrank.feature_store.ingest import Tally, ingest_file
+from nightrank.feature_store.rotation import is_named_by, what_remains
 from nightrank.feature_store.sources import display_name, find_files
-from nightrank.files import write_text
+from nightrank.feature_store.stored_files import StoredFile, new_folder, scan
+from nightrank.feature_store.streams import Stream, stored_name
+from nightrank.files import Location, locate, write_text
 
 
-class StoredFile(BaseModel):
-    name: str
-    stamp: str
-    """Size, times and reading settings: while they stand, the file is not opened."""
-    folder: str
-    receipt: Receipt
+class Manifest(BaseModel):
+    accepted: list[StoredFile] = []
+    latest: list[StoredFile] = []
+    """What the last ingest found, accepted or not."""
+    first_day: int = -(2**30)
+    """Retention has removed the days before it."""
 
+    @classmethod
+    def load(cls, root: Path) -> "Manifest":
+        path = root / "manifest.json"
+        return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
 
-class _Manifest(BaseModel):
-    files: list[StoredFile] = []
-
-
-@dataclass(frozen=True)
-class RowCounts:
-    """Every row read, by what became of it."""
-
-    read: int
-    kept: int
-    filtered: int
-    no_user: int
-    unreadable: int
-    duplicate: int
+    def save(self, root: Path) -> None:
+        """Commit, and then clear what it no longer mentions."""
+        expired = []
+        for file in (*self.accepted, *self.latest):
+            expired += [part for day, part in file.parts(root).items() if day < self.first_day]
+            file.receipt.tallies = [t for t in file.receipt.tallies if t.day is None or t.day >= self.first_day]
+        write_text(root / "manifest.json", self.model_dump_json())
+        in_use = {file.folder for file in (*self.accepted, *self.latest)}
+        for folder in expired + [each for each in root.iterdir() if each.is_dir() and each.name not in in_use]:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @dataclass(frozen=True)
 class EventStore:
-    config: Config
+    stream: Stream
+    root: Path
     files: list[StoredFile]
+    parked: list[StoredFile]
+    """History from files that the stream's path no longer names: kept, but not used."""
 
     @property
-    def newest_day(self) -> int:
-        days = [tally.day for file in self.files for tally in file.receipt.tallies if tally.kept]
-        if not days:
-            raise DataError(f"events: no row is left to use. {self._why_empty()}")
-        return max(day for day in days if day is not None)
+    def days(self) -> list[int]:
+        return [day for file in self.files for day in file.parts(self.root)]
 
     @property
     def first_fault(self) -> str:
@@ -61,38 +67,14 @@ class EventStore:
         return next((f"{file.name}, {file.receipt.first_fault}." for file in faulty), "")
 
     def folder(self, file: StoredFile) -> Path:
-        return _root(self.config) / file.folder
+        return self.root / file.folder
 
     def tallies(self, before: int) -> list[tuple[StoredFile, Tally]]:
-        return [
-            (file, tally)
-            for file in self.files
-            for tally in file.receipt.tallies
-            if tally.day is None or tally.day < before
-        ]
+        every = ((file, tally) for file in self.files for tally in file.receipt.tallies)
+        return [(file, tally) for file, tally in every if tally.day is None or tally.day < before]
 
-    def expose(self, db: Database, before: int) -> RowCounts:
-        """Create the view `events`: all that the night of day `before` may see."""
-        parts = self._distinct_parts(db, before)
-        if not parts:
-            raise DataError(f"events: there are none before {day_date(before)}. {self._why_empty()}")
-        key = self.config.events.id and stored_name(self.config.events.id)
-        others = ", ".join(map(stored_name, kept_columns(self.config)))
-        once = f"""
-            QUALIFY {key} IS NULL OR 1 = row_number() OVER (
-                PARTITION BY {key} ORDER BY time, user, item, label DESC, {others})
-        """
-        db.execute(f"CREATE OR REPLACE VIEW events AS FROM {_scan(parts)} {once if key else ''}")
-        [(kept,)] = db.execute("SELECT count(*) FROM events").fetchall()
-        stored, filtered, no_user, unreadable = (
-            sum(getattr(tally, fate) for _, tally in self.tallies(before))
-            for fate in ("kept", "filtered", "no_user", "unreadable")
-        )
-        read = stored + filtered + no_user + unreadable
-        return RowCounts(read, kept, filtered, no_user, unreadable, duplicate=stored - kept)
-
-    def _distinct_parts(self, db: Database, before: int) -> list[Path]:
-        """The day folders to read. A day's rows delivered twice, under any name or format, count once."""
+    def rows(self, db: Database, before: int) -> str:
+        """SQL for the rows before a day. A day's rows delivered twice, under any name or format, count once."""
         alike: dict[tuple[int, int, int], list[Path]] = defaultdict(list)
         for file, tally in self.tallies(before):
             if tally.kept and tally.day is not None:
@@ -100,73 +82,93 @@ class EventStore:
                 rivals = alike[tally.day, tally.kept, tally.time_sum]
                 if not any(_same_rows(db, part, rival) for rival in rivals):
                     rivals.append(part)
-        return [part for parts in alike.values() for part in parts]
+        texts = ["user", "item", "label", *map(stored_name, [*self.stream.kept, *self.stream.computed])]
+        nulls = ", ".join(f"NULL::VARCHAR AS {column}" for column in texts)
+        columns = f"SELECT NULL::TIMESTAMPTZ AS time, NULL::DATE AS day, {nulls} WHERE false"
+        parts = [part for parts in alike.values() for part in parts]
+        return f"({columns} UNION ALL BY NAME FROM {scan(parts)})" if parts else f"({columns})"
 
-    def _why_empty(self) -> str:
+    def why_empty(self) -> str:
+        if self.days:
+            return f"The first is on {day_date(min(self.days))}."
         tallies = [tally for file in self.files for tally in file.receipt.tallies]
-        if days := [tally.day for tally in tallies if tally.kept and tally.day is not None]:
-            return f"The first is on {day_date(min(days))}."
         filtered, no_user = sum(t.filtered for t in tallies), sum(t.no_user for t in tallies)
         return self.first_fault or f"events.where leaves out {filtered:,} rows, and {no_user:,} have no user."
 
+    def accept(self) -> None:
+        manifest = Manifest.load(self.root)
+        if manifest.accepted != self.files + self.parked:
+            manifest.accepted = self.files + self.parked
+            manifest.save(self.root)
 
-def ingest(db: Database, config: Config) -> EventStore:
+
+def store_roots(config: Config) -> list[Path]:
+    return sorted(path.parent for path in config.workspace_path.glob("events/*/manifest.json"))
+
+
+def ingest(db: Database, config: Config, stream: Stream) -> EventStore:
     """Bring the store up to date with the source files, reading only the new and the changed."""
-    root = _root(config)
+    root = config.workspace_path / "events" / stream.name
     root.mkdir(parents=True, exist_ok=True)
-    manifest = root / "manifest.json"
-    known = _Manifest.model_validate_json(manifest.read_bytes()).files if manifest.exists() else []
-    by_stamp = {(file.name, file.stamp): file for file in known}
-    receipts = {file.folder: file.receipt for file in known}
-    reading = _reading_settings(config)
+    manifest, place = Manifest.load(root), stream.settings.path
+    pattern = display_name(config, locate(config.root, place))
+    history = [file for file in manifest.accepted if is_named_by(pattern, file.name)]
+    parked = [file for file in manifest.accepted if not is_named_by(pattern, file.name)]
+    known = {(file.name, file.stamp): file for file in (*manifest.accepted, *manifest.latest)}
+    paths = find_files(config, place, f"{stream.name}.path", required=not history)
+    present = [_stored(db, config, stream, root, path, known) for path in paths]
 
-    files = []
-    for path in find_files(config, config.events.path, "events.path"):
-        name, status = display_name(config, path), path.stat()
-        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{reading}"
-        file = by_stamp.get((name, stamp))
-        if file is None:
-            folder = _content_key(path, name, reading)
-            if folder not in receipts:
-                shutil.rmtree(root / folder, ignore_errors=True)
-                (root / folder).mkdir()
-                receipts[folder] = ingest_file(db, config, path, root / folder)
-            file = StoredFile(name=name, stamp=stamp, folder=folder, receipt=receipts[folder])
-        files.append(file)
-
-    write_text(manifest, _Manifest(files=files).model_dump_json())
-    in_use = {file.folder for file in files}
-    for stale in root.iterdir():
-        if stale.is_dir() and stale.name not in in_use:
-            shutil.rmtree(stale)
-    return EventStore(config, files)
+    folders, accepted = {file.folder for file in present}, {file.folder for file in history}
+    new = [file for file in present if file.folder not in accepted]
+    gone = {file.folder: file for file in history if file.folder not in folders}
+    rotated = [left for file in gone.values() if (left := what_remains(db, root, file, new))]
+    for file in (file for file in rotated if file.meaning != stream.meaning):
+        raise ConfigError(
+            f"{file.name} is gone, and its stored rows were read under another timezone, label or `where`. "
+            f"Put the file or the settings back, or delete {root} to give that history up."
+        )
+    parked = [file for file in parked if file.content not in {each.content for each in present}]
+    manifest.latest = present + rotated
+    manifest.save(root)
+    return EventStore(stream, root, manifest.latest, parked)
 
 
-def _root(config: Config) -> Path:
-    return config.workspace_path / "events"
+def _stored(
+    db: Database, config: Config, stream: Stream, root: Path, path: Location, known: dict[tuple[str, str], StoredFile]
+) -> StoredFile:
+    name, reading = display_name(config, path), stream.reading
+    if isinstance(path, Path):
+        stamp = f"{path.stat().st_size}:{path.stat().st_mtime_ns}:{path.stat().st_ctime_ns}:{reading}"
+    else:
+        stamp = f"{path.fs.ukey(path.path)}:{reading}"
+    if (name, stamp) not in known:
+        content = _content(path, name)
+        twins = (file for file in known.values() if file.content == content and file.stamp.endswith(reading))
+        if twin := next(twins, None):
+            folder, receipt = twin.folder, twin.receipt
+        else:
+            target = new_folder(root, content, stamp)
+            folder, receipt = target.name, ingest_file(db, config, stream, path, target)
+        fields = {"name": name, "stamp": stamp, "content": content, "meaning": stream.meaning}
+        known[name, stamp] = StoredFile(**fields, folder=folder, receipt=receipt)
+    return known[name, stamp]
 
 
-def _reading_settings(config: Config) -> str:
-    settings = [config.events.model_dump(exclude={"path"}), config.timezone, list(kept_columns(config))]
-    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
-
-
-def _content_key(path: Path, name: str, reading: str) -> str:
-    partition = [part for part in Path(name).parent.parts if "=" in part]
+def _content(path: Location, name: str) -> str:
+    """Of the bytes, and of the columns that Hive folders add."""
     try:
         with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256")
+            digest = hashlib.file_digest(cast(BufferedReader, stream), "sha256")
     except OSError as error:
-        raise DataError(f"{name} cannot be read: {error.strerror}.") from error
-    digest.update(f"{reading}{partition}".encode())
+        raise DataError(f"{name} cannot be read: {error.strerror or error}.") from error
+    digest.update(str([part for part in Path(name).parent.parts if "=" in part]).encode())
     return digest.hexdigest()[:24]
 
 
-def _scan(parts: list[Path]) -> str:
-    globs = ", ".join(literal(f"{glob.escape(str(part))}/*.parquet") for part in parts)
-    return f"read_parquet([{globs}], hive_partitioning = false)"
-
-
 def _same_rows(db: Database, part: Path, rival: Path) -> bool:
-    query = f"FROM {_scan([part])} EXCEPT ALL FROM {_scan([rival])} LIMIT 1"
-    return part == rival or db.execute(f"SELECT count(*) FROM ({query})").fetchall() == [(0,)]
+    """Of two parts with as many rows."""
+    columns = list(column_types(db, scan([part])))
+    if part == rival or columns != list(column_types(db, scan([rival]))):
+        return part == rival
+    query = f"FROM {scan([part])} EXCEPT ALL FROM {scan([rival])} LIMIT 1"
+    return db.execute(f"SELECT count(*) FROM ({query})").fetchall() == [(0,)]

@@ -8,11 +8,14 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from nightrank.config import Config
-from nightrank.feature_store.casts import as_label, as_text, as_time, is_number, is_plausible
+from nightrank.feature_store.casts import as_any_text, as_label, as_text, as_time, is_number, is_plausible
 from nightrank.feature_store.database import Database, identifier, literal
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.expressions import Expression, column_or_expression, parse_expression
+from nightrank.feature_store.forgotten import is_forgotten
 from nightrank.feature_store.sources import SourceFile, open_source
+from nightrank.feature_store.streams import Stream, stored_name
+from nightrank.files import Location
 
 
 class Tally(BaseModel):
@@ -30,48 +33,32 @@ class Tally(BaseModel):
 
 class Receipt(BaseModel):
     tallies: list[Tally] = []
+    span: tuple[int, int] = (0, 0)
+    """The first and last time, in microseconds."""
     first_fault: str | None = None
     integer_users: bool = True
     integer_items: bool = True
 
 
-def stored_name(column: str) -> str:
-    """Where a source column is kept, clear of the fixed columns' names."""
-    return identifier(f"source:{column_key(column)}")
-
-
-def kept_columns(config: Config) -> dict[str, str]:
-    """The source columns that are stored as text, each with the setting that names it."""
-    events = config.events
-    columns = dict.fromkeys(events.context, "events.context")
-    if events.id:
-        columns[events.id] = "events.id"
-    for expectation in config.validation.expectations:
-        if expectation.table == "events":
-            columns |= dict.fromkeys(expectation.columns, "validation.expectations")
-    return {column_key(column): setting for column, setting in columns.items()}
-
-
-def ingest_file(db: Database, config: Config, path: Path, folder: Path) -> Receipt:
+def ingest_file(db: Database, config: Config, stream: Stream, path: Location, folder: Path) -> Receipt:
     """Write the kept rows to `folder/day=…/`, and the unreadable ones to `folder/set_aside.parquet`."""
-    events = config.events
-    label = column_or_expression(events.label, "events.label") if events.label else None
-    where = parse_expression(events.where, "events.where") if events.where else None
-    needed = {events.user: "events.user", events.item: "events.item", events.time: "events.time"}
-    needed |= kept_columns(config) | (label.columns if label else {}) | (where.columns if where else {})
+    events = stream.settings
+    label = column_or_expression(events.label, "events.label") if isinstance(events.label, str) else None
+    where = parse_expression(events.where, f"{stream.name}.where") if events.where else None
+    needed = {getattr(events, role): f"{stream.name}.{role}" for role in ("user", "item", "time")} | stream.kept
+    for expression in filter(None, [label, where, *stream.computed.values()]):
+        needed |= expression.columns
 
     with open_source(db, config, path, events, needed) as source:
         if source is None:
             return Receipt()
-        _parse(db, config, source, label, where)
+        _parse(db, stream, source, label, where, is_forgotten(db, config, "user") if stream.personal else "false")
         faults = db.execute("SELECT rowid, fault FROM parsed WHERE fate = 'unreadable'").fetchall()
         set_aside = source.set_aside(db, dict(faults))
 
-    db.execute(f"""
-        COPY (SELECT * EXCLUDE (fate, fault) FROM parsed WHERE fate = 'kept')
-        TO {literal(folder)} (FORMAT parquet, PARTITION_BY (day), WRITE_PARTITION_COLUMNS, OVERWRITE_OR_IGNORE)
-    """)
-    tallies = _tally(db)
+    write_days(db, "SELECT * EXCLUDE (fate, fault) FROM parsed WHERE fate = 'kept'", folder)
+    tallies = tally_days(db, "parsed")
+    [(first, last)] = db.execute("SELECT epoch_us(min(time)), epoch_us(max(time)) FROM parsed").fetchall()
     db.execute("DROP TABLE parsed")
     if set_aside:
         tallies.append(Tally(day=None, unreadable=len(set_aside) - len(faults)))
@@ -79,6 +66,7 @@ def ingest_file(db: Database, config: Config, path: Path, folder: Path) -> Recei
         pq.write_table(pa.Table.from_pylist(rows), folder / "set_aside.parquet")
     return Receipt(
         tallies=tallies,
+        span=(first or 0, last or 0),
         first_fault=f"line {set_aside[0].line}: {set_aside[0].reason}" if set_aside else None,
         integer_users=is_number(source.types[column_key(events.user)]),
         integer_items=is_number(source.types[column_key(events.item)]),
@@ -86,17 +74,20 @@ def ingest_file(db: Database, config: Config, path: Path, folder: Path) -> Recei
 
 
 def _parse(
-    db: Database, config: Config, source: SourceFile, label: Expression | None, where: Expression | None
+    db: Database, stream: Stream, source: SourceFile, label: Expression | None, where: Expression | None, forgotten: str
 ) -> None:
     """Fill the table `parsed`: a row for each of the file's, in order, with its fate."""
-    events = config.events
+    events = stream.settings
 
     def column(name: str) -> tuple[str, str]:
         return identifier(column_key(name)), source.types[column_key(name)]
 
     label_sql = label.to_sql(db, source.relation, source.types, condition=False) if label else "1"
     where_sql = where.to_sql(db, source.relation, source.types, condition=True) if where else "true"
-    stored = "".join(f", {as_text(*column(name))} AS {stored_name(name)}" for name in kept_columns(config))
+    stored = "".join(f", {as_text(*column(name))} AS {stored_name(name)}" for name in stream.kept)
+    for name, expression in stream.computed.items():
+        sql = expression.to_sql(db, source.relation, source.types, condition=False)
+        stored += f", {as_any_text(f'try({sql})')} AS {stored_name(name)}"
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE parsed AS
         WITH typed AS (
@@ -121,10 +112,10 @@ def _parse(
             SELECT
                 *,
                 CASE
-                    WHEN wanted IS NULL THEN 'events.where cannot read a value'
+                    WHEN wanted IS NULL THEN '`where` cannot read a value'
                     WHEN written_time IS NULL THEN 'the time is empty'
                     WHEN time IS NULL THEN 'the time "' || left(written_time, 60)
-                        || '" cannot be read; events.time_format names its form'
+                        || '" cannot be read; `time_format` names its form'
                     WHEN item IS NULL THEN 'the item is empty'
                     WHEN label IS NULL THEN 'the label is empty or cannot be computed'
                 END AS fault
@@ -134,7 +125,7 @@ def _parse(
             * EXCLUDE (written_time, wanted),
             time::DATE AS day,
             CASE
-                WHEN NOT wanted THEN 'filtered'
+                WHEN NOT wanted OR {forgotten} THEN 'filtered'
                 WHEN user IS NULL THEN 'no_user'
                 WHEN fault IS NOT NULL THEN 'unreadable'
                 ELSE 'kept'
@@ -143,8 +134,13 @@ def _parse(
     """)
 
 
-def _tally(db: Database) -> list[Tally]:
-    rows = db.execute("""
+def write_days(db: Database, query: str, folder: Path) -> None:
+    options = "FORMAT parquet, PARTITION_BY (day), WRITE_PARTITION_COLUMNS, OVERWRITE_OR_IGNORE"
+    db.execute(f"COPY ({query}) TO {literal(folder)} ({options})")
+
+
+def tally_days(db: Database, relation: str) -> list[Tally]:
+    rows = db.execute(f"""
         SELECT
             day - DATE '1970-01-01',
             count(*) FILTER (fate = 'kept'),
@@ -152,6 +148,6 @@ def _tally(db: Database) -> list[Tally]:
             count(*) FILTER (fate = 'no_user'),
             count(*) FILTER (fate = 'unreadable'),
             coalesce(sum(epoch_us(time)) FILTER (fate = 'kept'), 0)
-        FROM parsed GROUP BY day ORDER BY day
+        FROM {relation} GROUP BY day ORDER BY day
     """).fetchall()
     return [Tally(**dict(zip(Tally.model_fields, row, strict=True))) for row in rows]

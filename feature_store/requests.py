@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from nightrank.config import Config
 from nightrank.errors import DataError
-from nightrank.feature_store.casts import as_text
+from nightrank.feature_store.casts import as_any_text, as_text
 from nightrank.feature_store.database import Database, identifier, literal
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.sources import open_source
+from nightrank.feature_store.streams import computed_columns
 from nightrank.files import replacing
 
 OUTPUT_FORMATS = {
@@ -36,9 +37,15 @@ def read_requests(db: Database, config: Config, path: Path) -> Requests:
     with open_source(db, config, path, events, {events.user: "events.user", events.item: "events.item"}) as source:
         if source is None:
             raise DataError(f"{path.name} is empty.")
-        contexts = [key for key in dict.fromkeys(map(column_key, events.context)) if key in source.types]
+        derived = {
+            name: as_any_text(f"try({expression.to_sql(db, source.relation, source.types, condition=False)})")
+            for name, expression in computed_columns(config).items()
+            if name in config.context_columns and set(map(column_key, expression.columns)) <= source.types.keys()
+        }
+        given = {key: as_text(identifier(key), kind) for key, kind in source.types.items()} | derived
+        contexts = [key for key in dict.fromkeys(map(column_key, config.context_columns)) if key in given]
         keys = [column_key(events.user), column_key(events.item), *contexts]
-        texts = ", ".join(f'{as_text(identifier(key), source.types[key])} AS "row:{at}"' for at, key in enumerate(keys))
+        texts = ", ".join(f'{given[key]} AS "row:{at}"' for at, key in enumerate(keys))
         db.execute(f"""
             CREATE OR REPLACE TEMP TABLE requests AS
             SELECT {texts}, * FROM {source.relation} WHERE trim(concat(*COLUMNS(*))) <> ''

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 import duckdb
 
 from nightrank.config import Config
-from nightrank.config.schema import FileFormat, SideTable
+from nightrank.config.inputs import FileFormat, SideTable
 from nightrank.days import day_date
-from nightrank.errors import DataError
-from nightrank.feature_store.casts import as_text, as_time, is_number, is_plausible
+from nightrank.errors import ConfigError, DataError
+from nightrank.feature_store.casts import as_any_text, as_text, as_time, is_number, is_plausible
 from nightrank.feature_store.database import Database, column_types, first_line, identifier
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.expressions import parse_expression
+from nightrank.feature_store.forgotten import is_forgotten
 from nightrank.feature_store.sources import find_files, open_source
 
 ID = identifier("row:id")
 TIME = identifier("row:time")
+GONE = identifier("row:gone")
+"""In a table's history: the id was removed at this time."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,26 @@ def _load_table(
     for expectation in config.validation.expectations:
         if expectation.table == name:
             needed |= dict.fromkeys(expectation.columns, "validation.expectations")
-    ids = {"row:id": id_column}
-    types = _read_all(db, config, name, settings.path, settings, needed, ids)
+    own = {f.name: parse_expression(f.sql, f"features.{f.name}") for f in config.features if f.table == name}
+    for expression in own.values():
+        needed |= expression.columns
+    types = _read_all(
+        db,
+        config,
+        name,
+        settings.path,
+        settings,
+        {c: s for c, s in needed.items() if c not in own},
+        {"row:id": id_column},
+    )
+    if name == "users":
+        db.execute(f"DELETE FROM users WHERE {is_forgotten(db, config, ID)}")
+    for feature, expression in own.items():
+        if feature in types:
+            raise ConfigError(f"features.{feature}: the {name} table has a column of that name.")
+        sql = as_any_text(f"try({expression.to_sql(db, name, types, condition=False)})")
+        db.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT *, {sql} AS {identifier(feature)} FROM {name}")
+        types[feature] = "VARCHAR"
 
     db.execute(f"ALTER TABLE {name} ADD COLUMN {TIME} TIMESTAMPTZ")
     if settings.time:

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
 from nightrank.arrays import Array, Flags, Floats, Ints, owners_of, ranges
+from nightrank.feature_store.contexts import Context
 from nightrank.feature_store.counters import DECAY, HALF_LIVES, Counts
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.entities import NEVER, Entities
 from nightrank.feature_store.frame import Frame, memberships
-from nightrank.feature_store.history import MAX_CONTEXT_GROUPS, Context, History
+from nightrank.feature_store.history import History
 
 PRIOR_POSITIVES = 2.0
 """Rates start as if this many positives had been both seen and expected."""
@@ -36,10 +38,13 @@ class Snapshot:
         counts = history.by_user.before(self.day, codes)
         columns = history.users.columns(codes, self.day) | self._ages(history.users, codes, counts)
         columns |= _by_horizon("user_visits", self._per_day(counts.sums["visits"]))
-        columns |= self._activity("user", counts.sums)
+        columns |= self._activity("user", counts.sums) | self._own_features("user", codes)
+        for name, kind in history.activity.kinds.items():
+            events = kind.by_user.before(self.day, codes).sums["events"]
+            columns |= _by_horizon(f"user_{name}_events", self._per_day(events))
         for context, values in zip(history.contexts, contexts.T, strict=True):
             columns[f"context.{context.name}"] = _context_column(context, values)
-            if len(context.values) <= MAX_CONTEXT_GROUPS:
+            if context.has_rates:
                 sums = context.by_user.before(self.day, context.keys(codes, values)).sums
                 columns |= self._activity(f"user_by_{context.name}", sums)
         return Frame.of(len(codes), columns)
@@ -50,7 +55,13 @@ class Snapshot:
         items, sums = self.history.items, self.item_counts.sums
         codes, everything = np.arange(items.unknown + 1), sums["taken"].sum(axis=0)
         columns = items.columns(codes, self.day) | _popularity("item", sums["taken"], everything)
-        columns["item_late_share"] = self.late_shares
+        late = sums["late"][:, 0]
+        columns |= {"item_late_share": late / (late.sum() + 1e-20)} | self._own_features("item", codes)
+        for name, kind in self.history.activity.kinds.items():
+            events = kind.by_item.before(self.day, codes).sums["events"]
+            columns |= _popularity(f"item_{name}", events, events.sum(axis=0))
+            expected = events[:, 2] * (everything[2] / (events[:, 2].sum() + 1e-20))
+            columns[f"item_positives_per_{name}"] = (sums["taken"][:, 2] + 1) / (expected + 1)
         if self.history.config.labelled:
             columns |= self._ages(items, codes, self.item_counts) | self._activity("item", sums)
         else:
@@ -70,12 +81,6 @@ class Snapshot:
         return self.history.by_item.before(self.day, np.arange(self.history.items.unknown + 1))
 
     @cached_property
-    def late_shares(self) -> Floats:
-        """Each item's share of the very latest positives."""
-        late = self.item_counts.sums["late"][:, 0]
-        return late / (late.sum() + np.float32(1e-20))  # type: ignore[no-any-return]
-
-    @cached_property
     def item_groups(self) -> dict[str, scipy.sparse.csr_array]:
         """For each category or tags attribute, an item-by-value matrix whose rows sum to one or none."""
         items = self.history.items
@@ -88,12 +93,18 @@ class Snapshot:
         return self.history.catalogue.eligible(self.day, self.item_counts.idle_days)
 
     def usual_contexts(self, codes: Ints) -> Ints:
-        """For each context: the configured value, else the user's usual, else the most common."""
+        """For each context: the configured value, else the user's usual, else the most common.
+
+        The position is the first one for every item.
+        """
         stated = {column_key(name): value for name, value in self.history.config.ranking.context.items()}
         chosen = np.empty((len(codes), len(self.history.contexts)), np.int32)
         for context, column in zip(self.history.contexts, chosen.T, strict=True):
             if context.name in stated:
                 column[:] = context_codes(context, pa.array([stated[context.name]]))
+                continue
+            if context.is_position:
+                column[:] = 0
                 continue
             size, keys = len(context.values) + 1, context.by_user.keys
             column[:] = context.overall.before(self.day, np.arange(size)).sums["shown"][:, -1].argmax()
@@ -113,6 +124,10 @@ class Snapshot:
     def _per_day(self, sums: Floats) -> Floats:
         """Plain sums grow while a log is young, and a model would take that for a change in its users."""
         return sums / DECAY[: self._log_days].sum(axis=0)  # type: ignore[no-any-return]
+
+    def _own_features(self, by: str, codes: Array) -> Columns:
+        wanted = (each for each in self.history.aggregates if each.feature.by == by)
+        return {f"own.{each.feature.name}": each.before(self.day, codes) for each in wanted}
 
     def _ages(self, entities: Entities, codes: Array, counts: Counts) -> Columns:
         first = np.full(len(codes), NEVER)
@@ -140,7 +155,14 @@ def log_odds_lift(shown: Floats, taken: Floats, expected: Floats) -> Floats:
 
 
 def context_codes(context: Context, values: pa.Array) -> Ints:
-    return np.asarray(pc.index_in(values, context.values).fill_null(len(context.values)), np.int32)
+    """A number that no event had takes the code of the next one up."""
+    codes = np.array(pc.index_in(values, context.values).fill_null(len(context.values)), np.int32)
+    if context.numbers is not None:
+        known = context.numbers[np.isfinite(context.numbers)]
+        numbers = pd.to_numeric(values.to_pandas(), errors="coerce").to_numpy(np.float32)
+        new = (codes == len(context.values)) & np.isfinite(numbers)
+        codes[new] = np.searchsorted(known, numbers[new]).clip(max=max(len(known) - 1, 0))
+    return codes
 
 
 def membership_matrix(column: pa.Array) -> scipy.sparse.csr_array:

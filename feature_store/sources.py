@@ -1,6 +1,7 @@
 """The one reader of users' files. Text is read as text; callers cast on purpose."""
 
 import glob
+import os
 import tempfile
 import zipfile
 import zlib
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 import duckdb
 
 from nightrank.config import Config
-from nightrank.config.schema import FileFormat
+from nightrank.config.inputs import FileFormat
 from nightrank.errors import DataError, did_you_mean
 from nightrank.feature_store.database import Database, column_types, first_line, identifier, literal
 from nightrank.feature_store.delimited import (
@@ -24,6 +25,7 @@ from nightrank.feature_store.delimited import (
     physical_lines,
     read_layout,
 )
+from nightrank.files import Location, locate
 
 _PARQUET = {".parquet", ".pq", ".parq"}
 _JSON = {".jsonl", ".ndjson", ".json"}
@@ -76,33 +78,41 @@ class SourceFile:
             raise DataError(f"{self.name}, line {row.line}: {row.reason}")
 
 
-def find_files(config: Config, pattern: str, setting: str) -> list[Path]:
+def find_files(config: Config, pattern: str, setting: str, required: bool = True) -> list[Location]:
     """The files that a path, folder or glob names, leaving out hidden ones and nightrank's own."""
-    given = config.root / Path(pattern).expanduser()
+    given = locate(config.root, pattern)
     if given.is_file():
         return [given]
-    if given.is_dir():
-        found = [path for path in _glob("**/*", given) if _DATA & set(_suffixes(path))]
+    folder = given.is_dir()
+    found: list[Location]
+    if not isinstance(given, Path):
+        keys = given.fs.glob(f"{given.path}/**" if folder else given.path)
+        found = [locate(config.root, f"{given.protocol}://{key}") for key in keys]
     else:
-        found = _glob(str(Path(pattern).expanduser()), config.root)
-    own = (config.workspace_path, config.output_path)
+        root, wanted = (given, "**/*") if folder else (config.root, str(Path(pattern).expanduser()))
+        found = [root / name for name in glob.glob(wanted, root_dir=root, recursive=True)]  # noqa: PTH207
+    own = tuple(f"{place}{os.sep}" for place in (config.workspace_path, config.output_path))
     files = [
         path
         for path in found
-        if path.is_file() and not path.name.startswith("_") and not any(map(path.is_relative_to, own))
+        if (not folder or _DATA & set(_suffixes(path)))
+        and not path.name.startswith(("_", "."))
+        and not str(path).startswith(own)
+        and path.is_file()
     ]
-    if not files:
+    if required and not files:
         raise DataError(f"{setting}: there is no data file at {given}.")
-    return sorted(files)
+    return sorted(files, key=str)
 
 
-def display_name(config: Config, path: Path) -> str:
-    return str(path.relative_to(config.root) if path.is_relative_to(config.root) else path)
+def display_name(config: Config, path: Location) -> str:
+    inside = isinstance(path, Path) and path.is_relative_to(config.root)
+    return Path(str(path)).relative_to(config.root).as_posix() if inside else str(path)
 
 
 @contextmanager
 def open_source(
-    db: Database, config: Config, path: Path, form: FileFormat, needed: Mapping[str, str]
+    db: Database, config: Config, path: Location, form: FileFormat, needed: Mapping[str, str]
 ) -> Iterator[SourceFile | None]:
     """Open a file that must hold the `needed` columns, each mapped to the setting that names it.
 
@@ -112,7 +122,10 @@ def open_source(
     db.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
     with tempfile.TemporaryDirectory(dir=config.workspace_path / "scratch") as scratch:
         try:
-            source = _open(db, path, name, form, needed, Path(scratch))
+            local = path if isinstance(path, Path) else Path(scratch, path.name)
+            if not isinstance(path, Path):
+                path.fs.get_file(path.path, str(local))
+            source = _open(db, local, name, form, needed, Path(scratch))
         except (*_UNREADABLE, OSError, duckdb.Error) as error:
             raise DataError(f"{name} cannot be read: {first_line(error)}") from error
         for column, setting in needed.items():
@@ -125,6 +138,8 @@ def open_source(
         try:
             yield source
         except (*_UNREADABLE, duckdb.IOException) as error:
+            if "No space left" in str(error):
+                raise
             raise DataError(f"{name} cannot be read: {first_line(error)}") from error
 
 
@@ -182,9 +197,5 @@ def _json_pointer(key: str) -> str:
     return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
-def _glob(pattern: str, root: Path) -> list[Path]:
-    return [root / found for found in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-
-
-def _suffixes(path: Path) -> list[str]:
+def _suffixes(path: Location) -> list[str]:
     return [suffix.lower() for suffix in path.suffixes[-2:]]

@@ -21,7 +21,7 @@ def stages_of(shares: Array, ages: Array) -> dict[str, Ints]:
 
 
 def stages_then(by_item: Counter, first_days: Ints, items: Ints, days: Ints) -> dict[str, Ints]:
-    """Each item's stage at the end of the day beside it, on which it had an event."""
+    """Each item's stage at the end of the day beside it, or of the last one on which a label of it settled."""
     daily = np.ascontiguousarray(by_item.values[:, by_item.measures.index("taken")])
     first = int(by_item.days.min())
     totals = np.bincount(by_item.days - first, daily).astype(np.float32)
@@ -30,8 +30,8 @@ def stages_then(by_item: Counter, first_days: Ints, items: Ints, days: Ints) -> 
     running /= (
         _running_sums(np.array([0, len(totals)]), every_day, totals, DECAY[1, HORIZON])[by_item.days - first] + 1e-20
     )
-    keys = np.searchsorted(by_item.keys, np.arange(len(first_days)))
-    return stages_of(running[_rows_of(by_item.offsets, by_item.days, keys[items], days)], days - first_days[items])
+    rows = _rows_of(*by_item.spans(np.arange(len(first_days))), by_item.days, items, days)
+    return stages_of(np.where(rows >= 0, running[rows], 0), days - first_days[items])
 
 
 @allocating_kernel
@@ -44,8 +44,10 @@ def _running_sums(offsets: Offsets, days: Ints, values: Floats, decay: float) ->
 
 
 @allocating_kernel
-def _rows_of(offsets: Offsets, days: Ints, keys: Offsets, wanted: Ints) -> Offsets:
-    rows = offsets[keys]
-    for at in range(len(keys)):
-        rows[at] += np.searchsorted(days[rows[at] : offsets[keys[at] + 1]], wanted[at])
+def _rows_of(first: Offsets, last: Offsets, days: Ints, items: Ints, wanted: Ints) -> Offsets:
+    """-1 where the item has no row yet."""
+    rows = first[items]
+    for at in range(len(items)):
+        earlier = np.searchsorted(days[rows[at] : last[items[at]]], wanted[at], "right")
+        rows[at] = rows[at] + earlier - 1 if earlier else -1
     return rows

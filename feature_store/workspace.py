@@ -23,7 +23,7 @@ def create_workspace(config: Config) -> None:
     folder = config.workspace_path
     marker = folder / "workspace.json"
     folder.mkdir(parents=True, exist_ok=True)
-    in_the_way = [name for name in ("events", "recall", "scratch") if (folder / name).exists()]
+    in_the_way = [name for name in ("events", "recall", "scratch", "tables", "warm") if (folder / name).exists()]
     if not marker.exists():
         if in_the_way:
             raise ConfigError(

@@ -11,6 +11,8 @@ from nightrank.components.validation.trends import read_days
 from nightrank.config import Config
 from nightrank.days import day_date
 from nightrank.errors import ModelError
+from nightrank.feature_store.database import Database
+from nightrank.feature_store.history import History, load_history
 from nightrank.feature_store.inputs import open_inputs
 from nightrank.feature_store.requests import write_results
 from nightrank.feature_store.workspace import open_workspace
@@ -27,28 +29,28 @@ def validate_inputs(config: Config, night: date | None) -> ValidationResult:
     )
 
 
+def history_on(db: Database, config: Config, night: date, as_recorded: bool) -> History:
+    inputs = open_inputs(db, config, night)
+    return load_history(inputs, [day.day for day in read_days(db, config) if day.collapsed], as_recorded)
+
+
 def predict_file(config: Config, path: Path, night: date | None, out: Path | None, features: bool) -> pa.Table:
     from nightrank.components.prediction import score_file
-    from nightrank.components.ranking.output import Output
     from nightrank.components.ranking.rankers import recall_on
     from nightrank.components.recall.calendar import FitCalendar
-    from nightrank.feature_store.history import load_history
-    from nightrank.registry.store import Registry
+    from nightrank.flows.project import open_project
 
-    with open_workspace(config) as db:
-        output = Output(config.output_path)
+    with open_project(config) as project:
+        db, output = project.db, project.output
         published = output.night(night) if night else output.latest()
         if published is None:
             raise ModelError(f"No night{f' {night}' if night else ''} is published in {output.folder}. Run it first.")
         if published.model is None:
             raise ModelError(f"No model ranked on {published.date}, so there is none to score with. {published.reason}")
-        inputs = open_inputs(db, config, published.date)
-        history = load_history(
-            inputs, [day.day for day in read_days(db, config.validation.collapse_ratio) if day.collapsed]
-        )
+        history = history_on(db, config, published.date, as_recorded=True)
         try:
-            model = Registry.open(config).load(published.model)
-            scored = score_file(path, model, recall_on(history, FitCalendar(history), history.day, None), features)
+            model, _ = project.registry.load(published.model)
+            scored = score_file(db, path, model, recall_on(FitCalendar(history), history.day), features)
         except ModelError as error:
             raise ModelError(
                 f"Version {published.model.version} cannot score: {error}. Run the night again."

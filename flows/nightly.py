@@ -1,118 +1,106 @@
 """One night, from the source files to published lists."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 
 from prefect import flow
-from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.blocks.core import Block
 
-from nightrank.components.model import Model
+from nightrank.components.ranking.arms import compare_arms
 from nightrank.components.ranking.evaluation import evaluate_lists, evaluate_published
-from nightrank.components.ranking.output import ModelRef, Night, Output
-from nightrank.components.ranking.publishing import publish_lists, publish_vectors
-from nightrank.components.ranking.rankers import ChannelRanker, model_ranker, recall_on
+from nightrank.components.ranking.publishing import publish_lists
 from nightrank.components.recall.calendar import FitCalendar
-from nightrank.components.recall.recall import Recall
-from nightrank.components.selection import choose
-from nightrank.components.training_set import Splits, build_splits
-from nightrank.components.validation.suite import validate
-from nightrank.components.verdict import Standing, Verdict, decide, retire, try_standing
+from nightrank.components.selection import Choice, choose
+from nightrank.components.training_set import build_splits
+from nightrank.components.validation.suite import COVERAGE, validate
+from nightrank.components.verdict import decide
 from nightrank.config import Config
 from nightrank.days import day_date
-from nightrank.errors import ModelError
 from nightrank.feature_store.history import load_history
 from nightrank.feature_store.inputs import Inputs, open_inputs
 from nightrank.feature_store.workspace import open_workspace
-from nightrank.flows.steps import step
+from nightrank.flows.champion import Appointment, load_standing
+from nightrank.flows.faults import explained
+from nightrank.flows.project import Project
+from nightrank.flows.steps import spread, step, task_runner
 from nightrank.flows.summary import summarise
-from nightrank.flows.training import refit, train_all
+from nightrank.flows.training import train_all
 from nightrank.registry.night_run import NightRun, night_run
-from nightrank.registry.store import Registry
+from nightrank.registry.retention import apply_retention
 from nightrank.results import NightResult
 
 log = logging.getLogger(__name__)
 
 
-def run_night(config: Config, night: date | None) -> NightResult:
-    @flow(
-        name="nightrank",
-        flow_run_name=f"{config.name} {night or ''}".strip(),
-        task_runner=ThreadPoolTaskRunner(config.threads),
-        persist_result=False,
-    )
-    def nightly() -> NightResult:
-        with open_workspace(config) as db:
-            registry, output = step("open MLflow", Registry.open, config), Output(config.output_path)
-            follow_newest(output, registry)
-            inputs = step("ingest", open_inputs, db, config, night)
-            with night_run(registry, day_date(inputs.day)) as run:
-                result = _night(inputs, run, output)
-            follow_newest(output, registry)
-            return result
-
-    return nightly()
+@dataclass(frozen=True)
+class Request:
+    date: date | None
+    train: bool = True
+    scheduled: bool = False
+    accept: Sequence[str] = ()
 
 
-def _night(inputs: Inputs, run: NightRun, output: Output) -> NightResult:
-    config, previous = inputs.config, output.latest(before=run.date)
-    validated = step("validate", validate, inputs)
+def _night(project: Project, inputs: Inputs, run: NightRun, request: Request) -> NightResult:
+    config, output = project.config, project.output
+    previous, replaced = output.latest(before=run.date), output.night(run.date)
+
+    validated = step("validate", validate, inputs, request.accept, request.scheduled)
+    inputs.accept()
     history = step("aggregate", load_history, inputs, validated.collapsed_days)
     run.log_inputs(inputs, validated, history.fingerprint)
 
     calendar = FitCalendar(history)
-    splits = step("features", build_splits, history, calendar)
+    splits = step("features", build_splits, calendar, spread) if request.train else None
     trained = train_all(splits, config, run.date, previous.date if previous else None)
-    recall = recall_on(history, calendar, history.day, trained.prerank)
 
-    standing = step("load the standing champion", _standing, previous, run.registry, recall, splits)
-    choice = step("choose", choose, trained.candidates, splits, standing.ref.name if standing.ref else None, config)
+    standing = step("load the standing champion", load_standing, project.registry, calendar, previous, splits)
+    choice = Choice(None, "This night only ranks.", {})
+    if request.train:
+        choice = step("choose", choose, trained.candidates, splits, standing.ref.name if standing.ref else None, config)
     held_out = splits.test_windows if splits else [], choice.winner.model if choice.winner else None, trained.prerank
-    lists = step("judge held-out lists", evaluate_lists, history, calendar, *held_out)
-    verdict = decide(choice, lists, standing, config.labelled)
+    lists = step("judge held-out lists", evaluate_lists, calendar, *held_out)
+    verdict, arms = decide(choice, lists, standing, config), compare_arms(history, output)
     run.log_candidates(trained.candidates, choice.objections, splits)
     run.log_lists(lists, step("judge earlier lists", evaluate_published, history, output), standing)
+    run.log_arms(arms)
 
-    model, ref = _champion(verdict, standing, splits, run, config, history.fingerprint)
-    night = Night(
-        date=run.date,
-        model=ref,
-        standing=ref or standing.ref,
-        predecessor=previous.date if previous else None,
-        reason=verdict.reason,
-        fingerprint=history.fingerprint,
-    )
-    ranker = model_ranker(model, recall) if model else ChannelRanker(verdict.channel, recall)
-    replaced = output.night(run.date)
-    publish_vectors(recall, night)
-    night = step("rank and publish", publish_lists, ranker, recall, night, output)
-    run.log_published(night, replaced)
-    return summarise(night, output, inputs, validated, trained.candidates, choice, verdict, lists)
+    lineup, night = Appointment(run, calendar, splits, trained, standing, previous).appoint(verdict)
+    night.waived = validated.waived
+    night = step("rank and publish", publish_lists, lineup, night, output, spread, COVERAGE not in request.accept)
+    result = summarise(night, output, inputs, validated, trained.candidates, choice, verdict, lists, arms)
 
-
-def follow_newest(output: Output, registry: Registry) -> None:
-    """Make the pointer files and the alias agree with the newest committed night."""
-    newest = output.point_to_newest()
-    registry.set_champion(newest.standing if newest else None)
-
-
-def _standing(previous: Night | None, registry: Registry, recall: Recall, splits: Splits | None) -> Standing:
-    if previous is None or previous.standing is None:
-        return Standing()
     try:
-        return try_standing(previous.standing, registry.load(previous.standing), recall, splits)
-    except ModelError as error:
-        return retire(previous.standing, error)
+        project.follow_newest()
+        run.log_published(night, replaced, verdict.winner)
+        apply_retention(config, output, project.registry, night)
+    except Exception as error:  # The night is committed, so it has not failed. The next run repairs the rest.
+        result.warnings.append(f"the lists are published, but the records after them are not all written: {error}")
+    return result
 
 
-def _champion(
-    verdict: Verdict,
-    standing: Standing,
-    splits: Splits | None,
-    run: NightRun,
-    config: Config,
-    fingerprint: str,
-) -> tuple[Model | None, ModelRef | None]:
-    if verdict.winner and splits:
-        model = refit(verdict.winner, splits, config)
-        return model, step("register", run.register, model, verdict, splits, fingerprint)
-    return verdict.fallback, standing.ref if verdict.fallback else None
+def run_night(config: Config, request: Request) -> NightResult:
+    name = f"{config.name} {request.date or ''}".strip()
+
+    @flow(name="nightrank night", flow_run_name=name, task_runner=task_runner(config), persist_result=False)
+    def night() -> NightResult:
+        try:
+            with explained(config), open_workspace(config) as db:
+                project = step("open MLflow", Project.repaired, config, db)
+                inputs = step("ingest", open_inputs, db, config, request.date)
+                with night_run(project.registry, day_date(inputs.day)) as run:
+                    return _night(project, inputs, run, request)
+        except Exception as error:
+            _notify(config, f"nightrank: {name} failed", str(error))
+            raise
+
+    return night()
+
+
+def _notify(config: Config, subject: str, body: str) -> None:
+    for slug in config.notify:
+        try:
+            Block.load(slug).notify(body, subject)  # type: ignore[union-attr]
+        except Exception as error:  # Its message may hold the block's secret address.
+            log.warning("notify: the block %s could not be told (%s)", slug, type(error).__name__)

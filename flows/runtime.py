@@ -5,10 +5,11 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from nightrank.config import Config
 from nightrank.feature_store.workspace import create_workspace
-from nightrank.flows.server import temporary_server
+from nightrank.flows.server import prefect_server
 
 _CLIENT_SETTINGS = {
     "PREFECT_LOGGING_EXTRA_LOGGERS": "nightrank",
@@ -18,16 +19,22 @@ _CLIENT_SETTINGS = {
 _SETTLE_SECONDS = 10
 
 
-@contextmanager
-def orchestration(config: Config) -> Iterator[None]:
+def configure_client(config: Config) -> Path:
+    """Prefect reads these when it is imported. Returns its home."""
     create_workspace(config)
     home = config.workspace_path / "prefect"
     for name, value in {**_CLIENT_SETTINGS, "PREFECT_HOME": str(home)}.items():
         os.environ.setdefault(name, value)
+    return home
+
+
+@contextmanager
+def orchestration(config: Config) -> Iterator[None]:
+    home = configure_client(config)
     if os.environ.get("PREFECT_API_URL"):
         yield
         return
-    with temporary_server(home) as server:
+    with prefect_server(home) as server:
         # The server takes seconds to start, and so do these imports.
         for module in ("nightrank.flows.nightly", "nightrank.components.validation.runner"):
             importlib.import_module(module)

@@ -1,35 +1,28 @@
-"""Prefect's server for the length of one command, on loopback, with its database in the workspace.
-
-It runs as a process of its own, which ends when its standard input closes. So it never outlives
-the command, however that dies.
-"""
+"""Prefect's server on loopback, with its database in the workspace."""
 
 import os
 import secrets
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from nightrank.errors import NightrankError
+from nightrank.flows.tether import tethered
 
-_SETTINGS = {
-    "PREFECT_SERVER_UI_ENABLED": "false",
+_RECORDER = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-    "PREFECT_SERVER_API_BLOCKS_REGISTER_ON_START": "false",
-    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
 }
 
 
 @dataclass(frozen=True)
-class TemporaryServer:
+class PrefectServer:
     process: subprocess.Popen[str]
-    password: str
+    password: str | None
     log: Path
 
     def wait(self) -> str:
@@ -42,50 +35,47 @@ class TemporaryServer:
 
 
 @contextmanager
-def temporary_server(home: Path) -> Iterator[TemporaryServer]:
+def prefect_server(home: Path, port: int = 0) -> Iterator[PrefectServer]:
+    """With a port, the full server with its UI and scheduler. Without, a bare one for a single command."""
     home.mkdir(parents=True, exist_ok=True)
-    password, log = f"nightrank:{secrets.token_hex(16)}", home / "server.log"
-    own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": password}
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            env={**_SETTINGS, **os.environ, **own},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            text=True,
-            start_new_session=True,
-        ) as process,
-    ):
-        yield TemporaryServer(process, password, log)
+    env, password = (
+        {**_RECORDER, "PREFECT_HOME": str(home), "PREFECT_LOGGING_HANDLERS_CONSOLE_STREAM": "ext://sys.stderr"},
+        None,
+    )
+    if port:
+        env |= {"PREFECT_SERVER_UI_API_URL": "/api", "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui")}
+        # A web page could otherwise call a server on loopback that has no password.
+        env["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"] = f"http://127.0.0.1:{port}"
+    else:
+        password = env["PREFECT_SERVER_API_AUTH_STRING"] = f"nightrank:{secrets.token_hex(16)}"
+        env |= {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false"}
+    with tethered([sys.executable, "-P", "-m", __name__, str(port)], env, home / "server.log") as process:
+        yield PrefectServer(process, password, home / "server.log")
 
 
-def _serve() -> None:
+def _serve(port: int) -> None:
     import asyncio
 
+    import filelock
     import uvicorn
     from prefect.server.api.server import create_app
 
-    listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
+    listener = socket.create_server(("127.0.0.1", port))
+    app = create_app(ephemeral=not port, final=True)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=5))
 
     async def announce_and_serve() -> None:
-        serving = asyncio.create_task(server.serve([listener]))
-        while not server.started and not serving.done():
-            await asyncio.sleep(0.01)
+        # Two servers that migrate one database at once would corrupt it.
+        with filelock.FileLock(Path(os.environ["PREFECT_HOME"], "starting.lock")):
+            serving = asyncio.create_task(server.serve([listener]))
+            while not server.started and not serving.done():
+                await asyncio.sleep(0.01)
         if server.started:
             print(listener.getsockname()[1], flush=True)
         await serving
 
-    def stop_with_parent() -> None:
-        sys.stdin.read()
-        server.should_exit = True
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
     asyncio.run(announce_and_serve())
-    os._exit(0)
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(int(sys.argv[1]))

@@ -10,7 +10,7 @@ from nightrank.components.selection import Choice
 from nightrank.components.validation.suite import Validated
 from nightrank.components.verdict import Verdict
 from nightrank.feature_store.inputs import Inputs
-from nightrank.results import CandidateResult, NightResult
+from nightrank.results import ArmComparison, CandidateResult, NightResult
 
 
 def summarise(
@@ -22,6 +22,7 @@ def summarise(
     choice: Choice,
     verdict: Verdict,
     lists: ListReport,
+    arms: ArmComparison | None,
 ) -> NightResult:
     return NightResult(
         date=night.date,
@@ -32,12 +33,13 @@ def summarise(
         users=night.users,
         rows=night.rows,
         short_lists=night.short_lists,
-        path=output.file(night.date),
+        path=str(output.file(night.date)),
         candidates=[_candidate(each, choice.objections.get(each.name)) for each in candidates],
         relative_scores=not inputs.config.labelled,
         ndcg={name: quality.ndcg for name, quality in lists.quality.items()},
         events=asdict(inputs.counts),
         warnings=[str(finding) for finding in validated.warnings],
+        arms=arms,
     )
 
 

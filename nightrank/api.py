@@ -2,42 +2,66 @@
 
 import datetime
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nightrank.config import Config, ConfigLike, load_config
 from nightrank.errors import ConfigError, DataError
-from nightrank.results import NightResult, ValidationResult
+from nightrank.flows.faults import explained
+from nightrank.results import BackfillResult, Erased, NightResult, Status, ValidationResult
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-DateLike = datetime.date | str | None
+DateLike = datetime.date | str
 PathLike = str | os.PathLike[str]
 
 
-def run(config: ConfigLike = "nightrank.yaml", date: DateLike = None) -> NightResult:
-    """Run one night and publish its lists. The default date is the day after the newest event, at most today."""
-    from nightrank.flows.runtime import orchestration
+def run(config: ConfigLike = "nightrank.yaml", date: DateLike | None = None, accept: Sequence[str] = ()) -> NightResult:
+    """Run one night and publish its lists.
 
-    settings, night = _checked(config), _date(date)
-    with orchestration(settings):
-        from nightrank.flows.nightly import run_night
+    The default date is the day after the newest event, at most today. `accept` names checks to waive.
+    """
+    night = _date(date) if date else None
+    with _orchestrated(config) as settings:
+        from nightrank.flows.nightly import Request, run_night
 
-        return run_night(settings, night)
+        return run_night(settings, Request(night, accept=[accept] if isinstance(accept, str) else accept))
 
 
-def validate(config: ConfigLike = "nightrank.yaml", date: DateLike = None) -> ValidationResult:
+def backfill(
+    config: ConfigLike,
+    first: DateLike,
+    last: DateLike,
+    force: bool = False,
+    retrain_every: int = 1,
+    rank_only: bool = False,
+) -> BackfillResult:
+    """Run every night from `first` to `last`, both included. Published nights are skipped unless `force`."""
+    start, end = _date(first), _date(last)
+    if start > end or retrain_every < 1:
+        raise ConfigError("A backfill must not end before it starts, and must retrain every 1 or more nights.")
+    with _orchestrated(config) as settings:
+        from nightrank.flows.backfill import Backfill, run_backfill
+
+        every = None if rank_only else retrain_every
+        return run_backfill(settings, Backfill(first=start, last=end, force=force, retrain_every=every))
+
+
+def validate(config: ConfigLike = "nightrank.yaml", date: DateLike | None = None) -> ValidationResult:
     """Check the config and the data as a night would, and stop there."""
     from nightrank.flows.inspection import validate_inputs
 
-    return validate_inputs(_checked(config), _date(date))
+    with _checked(config) as settings:
+        return validate_inputs(settings, _date(date) if date else None)
 
 
 def predict(
     config: ConfigLike,
     file: PathLike,
-    date: DateLike = None,
+    date: DateLike | None = None,
     out: PathLike | None = None,
     features: bool = False,
 ) -> "pa.Table":
@@ -50,23 +74,78 @@ def predict(
         raise DataError(f"There is no file {file}.")
     if target and target.suffix.lower() not in OUTPUT_FORMATS:
         raise ConfigError(f"The output's name must end in one of {', '.join(OUTPUT_FORMATS)}.")
-    return predict_file(_checked(config), source, _date(date), target, features)
+    with _checked(config) as settings:
+        return predict_file(settings, source, _date(date) if date else None, target, features)
 
 
-def _checked(source: ConfigLike) -> Config:
+def status(config: ConfigLike = "nightrank.yaml") -> Status:
+    """The last nights, the champion, and the age of the data and the lists."""
+    from nightrank.flows.status import read_status
+
+    with _checked(config) as settings:
+        return read_status(settings)
+
+
+def promote(config: ConfigLike = "nightrank.yaml", version: int | None = None) -> str:
+    """Make a version (default: the one that waits) the champion, and publish the newest night again with it."""
+    from nightrank.flows import interventions
+
+    with _checked(config) as settings:
+        return interventions.promote(settings, version)
+
+
+def rollback(config: ConfigLike = "nightrank.yaml", to: DateLike | None = None, release: bool = False) -> str:
+    """Pin the previous champion and publish again; or restore the lists of the night `to`; or `release` the pin."""
+    from nightrank.flows import interventions
+
+    if to and release:
+        raise ConfigError("Either restore a night or release the pin, not both.")
+    with _checked(config) as settings:
+        return (
+            interventions.release(settings) if release else interventions.rollback(settings, _date(to) if to else None)
+        )
+
+
+def forget(config: ConfigLike, file: PathLike) -> Erased:
+    """Erase the users whose ids the file lists, one a line, from all that nightrank has stored."""
+    from nightrank.flows import interventions
+
+    with _checked(config) as settings:
+        return interventions.forget(settings, Path(file))
+
+
+def serve(config: PathLike, prefect_port: int = 4200, mlflow_port: int = 5000, schedule: bool = True) -> None:
+    """Run both UIs and, with `schedule`, the nightly and backfill deployments, until interrupted."""
+    from nightrank.flows import serving
+
+    with _checked(config) as settings:
+        serving.serve(settings, Path(config).absolute() if schedule else None, prefect_port, mlflow_port)
+
+
+@contextmanager
+def _checked(source: ConfigLike) -> Iterator[Config]:
     """Also find, before any work starts, the mistakes that only the upper layers can see."""
     config = load_config(source)
     from nightrank.components.models.catalog import build_models
     from nightrank.components.recall.recall import wanted_channels
-    from nightrank.feature_store.sources import find_files
+    from nightrank.feature_store.streams import streams_of
 
     build_models(config.models)
     wanted_channels(config)
-    find_files(config, config.events.path, "events.path")
-    return config
+    streams_of(config)
+    with explained(config):
+        yield config
 
 
-def _date(date: DateLike) -> datetime.date | None:
+@contextmanager
+def _orchestrated(source: ConfigLike) -> Iterator[Config]:
+    from nightrank.flows.runtime import orchestration
+
+    with _checked(source) as config, orchestration(config):
+        yield config
+
+
+def _date(date: DateLike) -> datetime.date:
     if isinstance(date, datetime.datetime):
         return date.date()
     try:

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import Any, Protocol, TypeVar, cast
 
 import numba
 import numpy as np
@@ -54,6 +55,12 @@ def in_threads(work: Callable[[_In], _Out], jobs: Iterable[_In], threads: int) -
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+class Spread(Protocol):
+    """Runs `work` on each job, on threads or on a cluster, and yields the results in order."""
+
+    def __call__(self, work: "partial[_Out]", jobs: Iterable[Any], /) -> Iterator[_Out]: ...
 
 
 def blocks(length: int, size: int) -> list[slice]:

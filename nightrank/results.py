@@ -1,7 +1,6 @@
 """What the Python API returns, and `--json` prints."""
 
 import datetime
-from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -21,6 +20,27 @@ class CandidateResult(BaseModel):
     """Why it could not be champion."""
 
 
+class ArmComparison(BaseModel):
+    """What the users of each arm did since the experiment began."""
+
+    arm: str
+    since: datetime.date
+    measure: str
+    champion: float
+    other: float
+    low: float
+    high: float
+    """A 99% interval for the other arm's figure minus the champion's."""
+
+    @property
+    def sentence(self) -> str:
+        verdict = "is better" if self.low > 0 else "is worse" if self.high < 0 else "cannot be told apart"
+        return (
+            f"Since {self.since}, {self.measure}: champion {self.champion:.4f}, {self.arm} {self.other:.4f} "
+            f"(difference {self.low:+.4f} to {self.high:+.4f}), so the {self.arm} arm {verdict}."
+        )
+
+
 class NightResult(BaseModel):
     date: datetime.date
     champion: str | None
@@ -32,7 +52,7 @@ class NightResult(BaseModel):
     rows: int
     short_lists: int
     """Users for whom fewer than `top_n` items were allowed."""
-    path: Path
+    path: str
     candidates: list[CandidateResult]
     relative_scores: bool
     """Whether the log has no true negatives."""
@@ -40,6 +60,39 @@ class NightResult(BaseModel):
     """NDCG@10 of held-out lists, for "model" and for each channel."""
     events: dict[str, int]
     warnings: list[str]
+    arms: ArmComparison | None = None
+
+
+class BackfillResult(BaseModel):
+    published: list[NightResult] = []
+    skipped: list[datetime.date] = []
+    failed: dict[datetime.date, str] = {}
+
+
+class Attempt(BaseModel):
+    date: datetime.date
+    state: str
+    """finished, failed, or running (which a killed run stays)."""
+    note: str
+
+
+class Status(BaseModel):
+    problems: list[str]
+    """Empty when healthy."""
+    attempts: list[Attempt]
+    champion: str | None
+    model_version: int | None
+    pinned: bool
+    waiting: str | None
+    """The model that `promote` would make champion."""
+    newest_event: datetime.date | None
+    newest_lists: datetime.date | None
+    today: datetime.date
+
+
+class Erased(BaseModel):
+    users: int
+    removed: dict[str, int]
 
 
 class ValidationResult(BaseModel):

@@ -4,25 +4,25 @@ import datetime
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 
-import numpy as np
-import pyarrow.parquet as pq
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
 from nightrank.components.candidates import Candidate, Failure
-from nightrank.components.feature_rows import to_table
 from nightrank.components.metrics.lists import CUTOFF, ListQuality
 from nightrank.components.model import Model
 from nightrank.components.ranking.evaluation import MODEL, ListReport
 from nightrank.components.ranking.output import ModelRef, Night
 from nightrank.components.training_set import Splits
 from nightrank.components.validation.suite import Validated
-from nightrank.components.verdict import Standing, Verdict
+from nightrank.components.verdict import Standing
 from nightrank.days import day_date
 from nightrank.feature_store.inputs import Inputs
+from nightrank.feature_store.table_history import first_record
 from nightrank.registry.store import Registry
+from nightrank.results import ArmComparison, Attempt
 
 RELATIVE_SCORES = "The log has no true negatives, so scores, NE and calibration are relative to the sampled ones."
 
@@ -36,14 +36,15 @@ class NightRun:
 
     def log_inputs(self, inputs: Inputs, validated: Validated, fingerprint: str) -> None:
         config = inputs.config
-        settings = config.model_dump(mode="json", exclude={"root"})
+        settings = config.model_dump(mode="json", exclude={"root": True, "events": {"ignore": {"users"}}})
         self.registry.client.log_dict(self.run_id, settings, "config.json")
         self._log(
             self.run_id,
             metrics={f"rows_{fate}": rows for fate, rows in asdict(inputs.counts).items()},
             params={"data_fingerprint": fingerprint, "seed": config.seed, "mode": config.ranking.mode},
             tags={f"warning.{finding.check}": finding.message for finding in validated.warnings}
-            | ({} if config.labelled else {"scores": RELATIVE_SCORES}),
+            | ({} if config.labelled else {"scores": RELATIVE_SCORES})
+            | {f"{table.name}_history": first_record(config, table, inputs.day) for table in inputs.tables.present},
         )
 
     def log_candidates(
@@ -78,25 +79,29 @@ class NightRun:
             metrics |= {f"standing_{name}": value for name, value in asdict(standing.quality).items()}
         self._log(self.run_id, metrics, params={"published_night_scored": published[0]} if published else {})
 
-    def register(self, model: Model, verdict: Verdict, splits: Splits, fingerprint: str) -> ModelRef:
-        """The version carries the held-out figures that chose it, even when `model` is the refit."""
-        assert verdict.winner is not None
-        run_id, quality = self.children[model.name], asdict(verdict.winner.quality)
-        self._log(run_id, tags={"champion": "true"})
-        self._log(self.run_id, quality)
-        example = self.registry.scratch / "feature_rows.parquet"
-        pq.write_table(to_table(splits.test.take(np.arange(min(100, len(splits.test))))), example)
-        self.registry.client.log_artifact(run_id, str(example))
-        example.unlink()
-        tags = {name: f"{value:.6f}" for name, value in quality.items()}
+    def register(
+        self, model: Model, prerank: Model | None, candidate: Candidate, reason: str, fingerprint: str
+    ) -> ModelRef:
+        """The version carries the candidate's held-out figures, even when `model` is its refit."""
+        tags = {name: f"{value:.6f}" for name, value in asdict(candidate.quality).items()}
         tags |= {"date": str(self.date), "model": model.name, "data_fingerprint": fingerprint}
-        tags["refitted"] = str(model is not verdict.winner.model).lower()
-        return self.registry.register(model, run_id, tags, verdict.reason)
+        tags["refitted"] = str(model is not candidate.model).lower()
+        return self.registry.register(model, prerank, self.children[model.name], tags, reason[:5000])
 
-    def log_published(self, night: Night, replaced: Night | None) -> None:
+    def log_arms(self, arms: ArmComparison | None) -> None:
+        if arms:
+            figures = {f"arms_{name}": getattr(arms, name) for name in ("champion", "other", "low", "high")}
+            self._log(self.run_id, figures, tags={"arms": arms.sentence})
+
+    def log_published(self, night: Night, replaced: Night | None, winner: Candidate | None) -> None:
+        if winner:
+            self._log(self.children[winner.name], tags={"champion": "true"})
+            self._log(self.run_id, asdict(winner.quality))
         tags = {"mlflow.note.content": night.reason, "predecessor": str(night.predecessor)}
         if night.model:
             tags |= {"champion": night.model.name, "model_version": str(night.model.version)}
+        if night.waived:
+            tags["waived"] = ", ".join(night.waived)
         if replaced:
             tags["inputs_changed"] = str(replaced.fingerprint != night.fingerprint).lower()
         self._log(
@@ -142,14 +147,31 @@ class NightRun:
 def night_run(registry: Registry, night: datetime.date) -> Iterator[NightRun]:
     """A night that fails keeps its run, with the error as its description."""
     client = registry.client
-    run_id = client.create_run(registry.experiment_id, tags={"date": str(night)}, run_name=str(night)).info.run_id
+    run_id = client.create_run(
+        registry.experiment_id, tags={"date": str(night), "kind": "night"}, run_name=str(night)
+    ).info.run_id
     try:
         yield NightRun(registry, night, run_id)
     except BaseException as error:
-        client.set_tag(run_id, "mlflow.note.content", str(error)[:5000])
-        client.set_terminated(run_id, "FAILED")
+        with suppress(MlflowException):  # MLflow itself may be what failed.
+            client.set_tag(run_id, "mlflow.note.content", str(error)[:5000])
+            client.set_terminated(run_id, "FAILED")
         raise
-    client.set_terminated(run_id)
+    with suppress(MlflowException):
+        client.set_terminated(run_id)
+
+
+def recent_attempts(registry: Registry, count: int) -> list[Attempt]:
+    """Newest first."""
+    runs = registry.client.search_runs([registry.experiment_id], "tags.kind = 'night'", max_results=count)
+    return [
+        Attempt(
+            date=datetime.date.fromisoformat(run.data.tags["date"]),
+            state=run.info.status.lower(),
+            note=run.data.tags.get("mlflow.note.content", ""),
+        )
+        for run in runs
+    ]
 
 
 def _list_metrics(prefix: str, quality: ListQuality) -> dict[str, float]:

@@ -4,22 +4,27 @@ import hashlib
 import os
 import sqlite3
 import tempfile
-from contextlib import closing
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import mlflow.pyfunc
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from nightrank.components.model import Model
-from nightrank.components.ranking.output import ModelRef
+from nightrank.components.ranking.output import ModelRef, Night
 from nightrank.config import Config
-from nightrank.errors import ModelError, NightrankError
+from nightrank.errors import ConfigError, ModelError, NightrankError
+from nightrank.files import replacing
 
-CHAMPION = "champion"
+CHAMPION, CHALLENGER = "champion", "challenger"
+_FILES = "model/data/nightrank"
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,11 @@ class Registry:
 
     @classmethod
     def open(cls, config: Config) -> "Registry":
-        """The server that MLFLOW_TRACKING_URI names, or else the store inside the workspace."""
-        workspace, server = config.workspace_path, os.environ.get("MLFLOW_TRACKING_URI", "")
-        embedded = not server.startswith(("http://", "https://"))
-        uri = f"sqlite:///{quote(str(workspace / 'mlflow.db'))}" if embedded else server
+        workspace, uri = config.workspace_path, tracking_uri(config)
+        artifacts = (workspace / "artifacts").as_uri() if uri.startswith("sqlite") else None
+        if artifacts and not (workspace / "mlflow.db").exists():
+            _create_store(workspace / "mlflow.db")
         client = MlflowClient(uri, uri)
-        artifacts = (workspace / "artifacts").as_uri() if embedded else None
         experiment = client.get_experiment_by_name(config.name)
         if experiment is None:
             experiment = client.get_experiment(client.create_experiment(config.name, artifacts))
@@ -46,16 +50,20 @@ class Registry:
             _follow_move(workspace / "mlflow.db", experiment.artifact_location, artifacts)
         return cls(client, config.name, experiment.experiment_id, workspace / "scratch")
 
-    def register(self, model: Model, run_id: str, tags: dict[str, str], description: str) -> ModelRef:
+    def register(
+        self, model: Model, prerank: Model | None, run_id: str, tags: dict[str, str], description: str
+    ) -> ModelRef:
         """A new version, unless this very model has one from an earlier attempt at the night."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
             files, packaged = Path(scratch, "nightrank"), Path(scratch, "model")
             model.save(files)
+            if prerank:
+                prerank.save(files / "prerank")
             digest = _digest(files, tags["date"])
             if not self.client.search_registered_models(f"name = '{self.name}'"):
                 self.client.create_registered_model(self.name)
             for earlier in self.client.search_model_versions(f"name = '{self.name}' AND tags.digest = '{digest}'"):
-                return ModelRef(name=model.name, version=int(earlier.version), digest=digest)
+                return _ref(earlier)
             mlflow.pyfunc.save_model(
                 packaged,
                 loader_module="nightrank.registry.pyfunc",
@@ -67,21 +75,62 @@ class Registry:
         created = self.client.create_model_version(
             self.name, source, run_id, tags | {"digest": digest}, description=description
         )
-        return ModelRef(name=model.name, version=int(created.version), digest=digest)
+        return _ref(created)
 
-    def load(self, ref: ModelRef) -> Model:
-        run_id = self._run_of(ref)
-        if run_id is None:
-            raise ModelError("it is no longer in MLflow")
-        with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
+    def load(self, ref: ModelRef) -> tuple[Model, Model | None]:
+        """The model, and the pre-rank model that was trained beside it."""
+        with self.files_of(ref) as folder:
             try:
-                return Model.load(Path(self.client.download_artifacts(run_id, "model/data/nightrank", scratch)))
-            except (MlflowException, OSError, ValueError) as error:
+                return Model.load(folder), Model.load(folder / "prerank") if (folder / "prerank").exists() else None
+            except (OSError, ValueError, zipfile.BadZipFile) as error:
                 raise ModelError(f"its files cannot be read ({error})") from error
 
-    def set_champion(self, ref: ModelRef | None) -> None:
-        if ref and self._run_of(ref):
-            self.client.set_registered_model_alias(self.name, CHAMPION, str(ref.version))
+    @contextmanager
+    def files_of(self, ref: ModelRef) -> Iterator[Path]:
+        run_id = self._run_of(ref)
+        if run_id is None or not self.client.list_artifacts(run_id, _FILES):
+            raise ModelError("it is no longer in MLflow")
+        with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
+            yield Path(self.client.download_artifacts(run_id, _FILES, scratch))
+
+    def replace_files(self, ref: ModelRef, folder: Path) -> None:
+        self.client.log_artifacts(str(self._run_of(ref)), str(folder), _FILES)
+
+    def versions(self) -> list[ModelRef]:
+        """Oldest first."""
+        found: list[ModelRef] = []
+        token = None
+        while True:
+            page = self.client.search_model_versions(f"name = '{self.name}'", 1000, page_token=token)
+            found += [_ref(version) for version in page if "digest" in version.tags]
+            if not (token := page.token):
+                break
+        return sorted(found, key=lambda ref: ref.version)
+
+    def delete(self, ref: ModelRef) -> None:
+        """The version and its files. Its run keeps the figures."""
+        if run_id := self._run_of(ref):
+            get_artifact_repository(self.client.get_run(run_id).info.artifact_uri).delete_artifacts("model")
+            self.client.delete_model_version(self.name, str(ref.version))
+
+    def aliases(self) -> dict[str, int]:
+        if not self.client.search_registered_models(f"name = '{self.name}'"):
+            return {}
+        return {alias: int(number) for alias, number in self.client.get_registered_model(self.name).aliases.items()}
+
+    def set_aliases(self, champion: ModelRef | None, challenger: ModelRef | None) -> None:
+        current = self.aliases()
+        for alias, ref in ((CHAMPION, champion), (CHALLENGER, challenger)):
+            if ref and current.get(alias) != ref.version and self._run_of(ref):
+                self.client.set_registered_model_alias(self.name, alias, str(ref.version))
+        if challenger is None and CHALLENGER in current:
+            self.client.delete_registered_model_alias(self.name, CHALLENGER)
+
+    def note(self, night: Night) -> None:
+        """A run that records a night published again by hand."""
+        tags = {"date": str(night.date), "kind": "night", "mlflow.note.content": night.reason}
+        run = self.client.create_run(self.experiment_id, tags=tags, run_name=f"{night.date} by hand")
+        self.client.set_terminated(run.info.run_id)
 
     def _run_of(self, ref: ModelRef) -> str | None:
         """None if the version is gone, or if the number now belongs to another model."""
@@ -89,11 +138,37 @@ class Registry:
         return next((each.run_id for each in found if int(each.version) == ref.version), None)
 
 
+def tracking_uri(config: Config) -> str:
+    """The server that MLFLOW_TRACKING_URI names, or else the store inside the workspace."""
+    server = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if not server.startswith(("http://", "https://")):
+        return f"sqlite:///{quote(str(config.workspace_path / 'mlflow.db'))}"
+    if urlsplit(server).password:
+        raise ConfigError("A password in MLFLOW_TRACKING_URI would reach logs. Set MLFLOW_TRACKING_PASSWORD instead.")
+    return server
+
+
+def store_exists(config: Config) -> bool:
+    return not tracking_uri(config).startswith("sqlite") or (config.workspace_path / "mlflow.db").exists()
+
+
+def _ref(version: ModelVersion) -> ModelRef:
+    tags = version.tags
+    return ModelRef.model_validate({**tags, "name": tags["model"], "version": version.version})
+
+
 def _digest(folder: Path, date: str) -> str:
     digest = hashlib.sha256(date.encode())
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.rglob("*.*")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:24]
+
+
+def _create_store(database: Path) -> None:
+    """MLflow cannot recover from a kill during its first migrations, so they run on a draft."""
+    with replacing(database) as draft:
+        uri = f"sqlite:///{quote(str(draft))}"
+        MlflowClient(uri, uri).search_experiments()
 
 
 def _follow_move(database: Path, old: str, new: str) -> None:

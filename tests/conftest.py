@@ -9,7 +9,7 @@ from nightrank.config import load_config
 from nightrank.feature_store.history import load_history
 from nightrank.feature_store.inputs import open_inputs
 from nightrank.feature_store.workspace import open_workspace
-from nightrank.flows.server import temporary_server
+from nightrank.flows.server import prefect_server as start_prefect
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -24,7 +24,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 def prefect_server(tmp_path_factory):
     """One real server for all the nights of a test process, which saves each its start-up."""
     home = tmp_path_factory.mktemp("prefect")
-    with temporary_server(home) as server, pytest.MonkeyPatch.context() as patch:
+    with start_prefect(home) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_HOME", str(home))
         patch.setenv("PREFECT_API_URL", server.wait())
         patch.setenv("PREFECT_API_AUTH_STRING", server.password)

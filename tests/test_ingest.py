@@ -158,8 +158,17 @@ def test_every_row_is_kept_or_accounted_for_with_its_line(tmp_path, inputs_of):
         "u,,2024-03-01,1\nu,e,2024-03-01,1,extra\nu,f,2024-03-01,many\nu,g,2024-03-01,1\nu,h,2024-03-01,1\n"
     )
     inputs = inputs_of(text_project(tmp_path, log, events={"where": "n > 0"}))
-    assert vars(inputs.counts) == {"read": 10, "kept": 3, "filtered": 1, "no_user": 1, "unreadable": 5, "duplicate": 0}
-    set_aside = pd.read_parquet(inputs.store.folder(inputs.store.files[0]) / "set_aside.parquet")
+    assert vars(inputs.counts) == {
+        "read": 10,
+        "kept": 3,
+        "filtered": 1,
+        "no_user": 1,
+        "unreadable": 5,
+        "duplicate": 0,
+        "ignored": 0,
+        "orphan": 0,
+    }
+    set_aside = pd.read_parquet(inputs.stores[0].folder(inputs.stores[0].files[0]) / "set_aside.parquet")
     assert set_aside.line.tolist() == [5, 6, 9, 10, 11]
     assert set(set_aside.file) == {"log.csv"}
     for reason, word in zip(set_aside.reason, ["soon", "Found: 2", "item", "Found: 5", "where"], strict=True):
@@ -182,7 +191,7 @@ def test_a_file_delivered_twice_counts_once_and_equal_rows_inside_it_are_kept(tm
 def test_only_new_and_changed_files_are_read(tmp_path, inputs_of):
     files = {f"log/{day}.csv": f"user,item,time\nu,a,2024-03-0{day}\n" for day in (1, 2)}
     config = text_project(tmp_path, None, files, events={"path": "log/*.csv"})
-    store = inputs_of(config).store
+    store = inputs_of(config).stores[0]
     [untouched] = store.folder(store.files[0]).rglob("*.parquet")
     written = untouched.stat().st_mtime_ns
     (tmp_path / "log/2.csv").write_text("time,item,user,extra\n2024-03-02,b,u,1\n")

@@ -79,14 +79,14 @@ def test_both_availability_dates_are_included(tmp_path, history_of):
     history = history_of(
         text_project(tmp_path, "user,item,time\nu,over,2024-03-01\n", {"items.csv": items}, items=dates)
     )
-    eligible = recall_on(history, FitCalendar(history), history.day, None).snapshot.eligible
+    eligible = recall_on(FitCalendar(history), history.day).snapshot.eligible
     assert history.items.ids.filter(eligible[:-1]).to_pylist() == ["ends", "open", "starts"]
 
 
 def test_rules_work_without_an_items_table(tmp_path, history_of):
     log = "user,item,time\nu,old,2024-03-01\nu,POST,2024-03-09\nu,fine,2024-03-07\n"
     history = history_of(text_project(tmp_path, log, items={"where": "item <> 'POST'"}, ranking={"inactive_days": 3}))
-    eligible = recall_on(history, FitCalendar(history), history.day, None).snapshot.eligible
+    eligible = recall_on(FitCalendar(history), history.day).snapshot.eligible
     assert history.items.ids.filter(eligible[:-1]).to_pylist() == ["fine"]
 
 
@@ -143,6 +143,6 @@ def test_published_vectors_reproduce_the_recall_channel_in_faiss(tmp_path, histo
     found = items.item_id.to_numpy()[index.search(np.stack(users.vector[:50]), 1)[1][:, 0]]
 
     history = history_of(config)
-    recall, codes = recall_on(history, FitCalendar(history), history.day, None), np.arange(50, dtype=np.int32)
+    recall, codes = recall_on(FitCalendar(history), history.day), np.arange(50, dtype=np.int32)
     best = recall.proposals("fm", codes, recall.rules.allowed(codes))[:, 0]
     assert history.items.ids_as_given.take(best).to_pylist() == found.tolist()

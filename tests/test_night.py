@@ -243,7 +243,9 @@ def test_the_demo_runs_with_a_server_of_its_own_and_no_chatter(tmp_path):
     assert all(model in done.stdout for model in MODELS)
     assert all(line.endswith(" s)") for line in done.stderr.splitlines()), done.stderr
     states = sqlite3.connect(tmp_path / "shop/.nightrank/prefect/prefect.db").execute("SELECT state_type FROM task_run")
-    assert [state for (state,) in states] == ["COMPLETED"] * len(done.stderr.splitlines())
+    states = [state for (state,) in states]
+    assert set(states) == {"COMPLETED"}
+    assert len(states) > len(done.stderr.splitlines())
 
 
 def test_the_demo_overwrites_nothing(tmp_path):

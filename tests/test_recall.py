@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -25,7 +26,7 @@ def two_tastes(users=300):
 
 
 def proposed(history, channel, users, length):
-    recall, codes = recall_on(history, FitCalendar(history), history.day, None), history.users.codes_of(pa.array(users))
+    recall, codes = recall_on(FitCalendar(history), history.day), history.users.codes_of(pa.array(users))
     items = recall.proposals(channel, codes, recall.rules.allowed(codes))[:, :length]
     return [history.items.ids.take(row[row >= 0]).to_pylist() for row in items]
 
@@ -74,13 +75,17 @@ def test_fits_are_cached_by_cutoff_and_redone_when_earlier_events_change(tmp_pat
 def test_rows_of_a_log_with_no_label_are_exactly_the_recalled_pairs(tmp_path, history_of):
     history = history_of(purchases_project(tmp_path, ranking={"top_n": 5}, recall={"per_channel": 5}))
     calendar, window = FitCalendar(history), windows_of(history)[0]
-    examples = examples_of(history, calendar, window, 1.0, 1.0)
+    examples = examples_of(calendar, 1.0, 1.0, window)
     items = examples.items.categories["item_id"].indices.to_numpy()[examples.item_rows]
 
-    recall, users = recall_on(history, calendar, window.start, None), np.unique(examples.user_codes)
+    recall, users = recall_on(calendar, window.start), np.unique(examples.user_codes)
     pairs = recall.candidates(users, recall.rules.allowed(users)).pairs
-    query = "SELECT user, item FROM log WHERE day >= ? AND day < ?"
-    taken = set(history.db.execute(query, [window.start, window.stop]).fetchall())
+    clicks = pd.read_parquet(tmp_path / "events/2025-03-09.parquet").query("clicked == 1").astype(str)
+    codes = (
+        history.users.codes_of(pa.array(clicks.user_id, pa.string())),
+        history.items.codes_of(pa.array(clicks.item_id, pa.string())),
+    )
+    taken = set(zip(*codes, strict=True))
     recalled = set(zip(users[pairs.user_rows], pairs.items, strict=True))
     assert sorted(zip(examples.user_codes, items, examples.labels, strict=True)) == sorted(
         (*pair, pair in taken) for pair in recalled
@@ -92,7 +97,7 @@ def test_rows_of_a_log_with_no_label_are_exactly_the_recalled_pairs(tmp_path, hi
 @pytest.mark.parametrize("project", [shop_project, purchases_project])
 def test_splits_follow_time_and_only_training_rows_are_down_sampled(tmp_path, history_of, project):
     whole, sampled = (
-        build_splits(history, FitCalendar(history))
+        build_splits(FitCalendar(history), map)
         for history in (history_of(project(tmp_path, training={"keep_negatives": share})) for share in (1, 0.2))
     )
     days = [day for split in ("train", "valid", "test") for day in whole.periods[split]]
@@ -106,7 +111,7 @@ def test_a_thin_last_day_widens_the_test_window(tmp_path, history_of):
     config = shop_project(tmp_path)
     (tmp_path / "events/late.csv").write_text("user_id,item_id,time,device,clicked\n1,1,2025-03-10,mobile,1\n")
     history = history_of(config)
-    first, last = build_splits(history, FitCalendar(history)).periods["test"]
+    first, last = build_splits(FitCalendar(history), map).periods["test"]
     assert first < last == history.day - 1
 
 

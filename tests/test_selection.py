@@ -17,10 +17,12 @@ TRUTH, NOISE = RNG.normal(-1, 1, 40_000), RNG.normal(size=40_000)
 LABELS = (RNG.random(40_000) < expit(TRUTH)).astype(np.uint8)
 
 
+def config_of(label, **settings):
+    return load_config({"events": {"path": "-", "user": "u", "item": "i", "time": "t", "label": label}, **settings})
+
+
 def chosen(scores, predecessor=None, label="y", rows=40_000, **selection):
-    config = load_config(
-        {"events": {"path": "-", "user": "u", "item": "i", "time": "t", "label": label}, "selection": selection}
-    )
+    config = config_of(label, selection=selection)
     part = SimpleNamespace(labels=LABELS[:rows], user_codes=np.arange(rows) // 8)
     candidates = [
         Failure(name, "it broke")
@@ -56,6 +58,6 @@ def test_the_previous_champion_is_replaced_only_by_a_clear_gain(metric):
 def test_a_channel_overrules_a_model_only_on_a_log_with_no_label():
     quality = {"model": ListQuality(0.1, 0, 0, 0, 0), "history": ListQuality(0.3, 0, 0, 0, 0)}
     arguments = Choice("winner", "", {}), ListReport(quality, {}, "history"), Standing()
-    assert decide(*arguments, labelled=True).winner == "winner"
-    verdict = decide(*arguments, labelled=False)
+    assert decide(*arguments, config_of("y")).winner == "winner"
+    verdict = decide(*arguments, config_of(None))
     assert (verdict.winner, verdict.channel) == (None, "history")

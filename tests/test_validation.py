@@ -66,7 +66,7 @@ def test_a_collapsed_day_stays_out_of_later_training(tmp_path, inputs_of, histor
     collapsed = validate(inputs_of(config)).collapsed_days
     assert [str(day_date(day)) for day in collapsed] == ["2024-03-06"]
     history = history_of(config, None, collapsed)
-    assert collapsed[0] not in history.daily_rows
+    assert collapsed[0] not in history.impressions.days
     assert history.timeline.shown[history.timeline.days == collapsed[0]].sum() == 1
 
 

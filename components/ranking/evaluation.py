@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from nightrank.components.kernels.top_n import Lists, empty_lists
 from nightrank.components.metrics.bootstrap import mean_resampled
 from nightrank.components.metrics.lists import CUTOFF, Hits, ListQuality
 from nightrank.components.model import Model
@@ -33,15 +32,15 @@ class ListReport:
 
 
 def evaluate_lists(
-    history: History, calendar: FitCalendar, windows: list[Window], model: Model | None, prerank: Model | None
+    calendar: FitCalendar, windows: list[Window], model: Model | None, prerank: Model | None
 ) -> ListReport:
     """On a sample of the users who took something in the test windows, against all that they took."""
-    config = history.config
+    history, config = calendar.history, calendar.history.config
     length = min(CUTOFF, config.ranking.top_n)
     parts: dict[str, list[Hits]] = defaultdict(list)
     whose = []
     for window in windows:
-        recall = recall_on(history, calendar, window.start, prerank)
+        recall = recall_on(calendar, window.start, prerank)
         users, taken = truth_of(recall, window)
         step = 1 + len(users) * len(windows) // _USERS
         users, taken = users[::step], taken[::step]
@@ -72,22 +71,20 @@ def evaluate_published(history: History, output: Output) -> tuple[date, ListQual
     if night is None:
         return None
     start = day_number(night.date)
-    recall = recall_on(history, FitCalendar(history), start, None)
-    users, taken = truth_of(recall, Window(start, start + horizon, 0))
-    rows = pq.read_table(
-        output.file(night.date),
-        columns=["user_id", "item_id", "rank"],
-        filters=pc.field("rank") <= CUTOFF,
-        partitioning=None,
-    )
-    listed_users = history.users.codes_of(rows["user_id"].cast("string"))
-    wanted, served = np.isin(listed_users, users), np.isin(users, listed_users)
-    if not served.any():
-        return None
-    items = np.full((len(users), CUTOFF), -1, np.int32)
-    places = np.searchsorted(users, listed_users[wanted]), rows["rank"].to_numpy()[wanted] - 1
-    items[places] = history.items.codes_of(rows["item_id"].filter(wanted).cast("string"))
-    return night.date, Hits.of(items[served], taken[served]).quality(len(history.items))
+    users, taken = truth_of(recall_on(FitCalendar(history), start), Window(start, start + horizon, 0))
+    items = published_lists(history, output, night.date, CUTOFF).items[users]
+    served = (items >= 0).any(axis=1)
+    return (night.date, Hits.of(items[served], taken[served]).quality(len(history.items))) if served.any() else None
+
+
+def published_lists(history: History, output: Output, night: date, depth: int) -> Lists:
+    """By tonight's codes. Items that are no longer known leave empty places."""
+    rows = output.rows(night, depth)
+    users, items = (side.codes_of(rows[f"{side.side}_id"].cast("string")) for side in (history.users, history.items))
+    known = (users < len(history.users)) & (items < len(history.items))
+    lists, places = empty_lists(len(history.users) + 1, depth), (users[known], rows["rank"].to_numpy()[known] - 1)
+    lists.items[places], lists.scores[places] = items[known], rows["score"].to_numpy()[known]
+    return lists
 
 
 def _distinct(items: np.ndarray) -> np.ndarray:

@@ -5,15 +5,16 @@ The files beside the date folders only repeat the newest footer, so they can alw
 
 import datetime
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from nightrank.config.operations import Experiment
 from nightrank.errors import NightrankError
-from nightrank.files import remove_drafts, write_text
+from nightrank.files import Location, remove_drafts, write_text
 
 FOOTER_KEY = "nightrank"
 FORMAT = 1
@@ -24,6 +25,8 @@ class ModelRef(BaseModel):
     """The candidate's name in the config."""
     version: int
     digest: str
+    date: datetime.date
+    """The night that trained it."""
 
 
 class ListedItem(BaseModel):
@@ -43,6 +46,12 @@ class Night(BaseModel):
     predecessor: datetime.date | None
     reason: str
     fingerprint: str
+    challenger: ModelRef | None = None
+    """Tonight's best model, when a pin or manual promotion kept it from ranking."""
+    experiment: Experiment | None = None
+    arm_model: ModelRef | None = None
+    waived: list[str] = []
+    distinct_items: int = 0
     users: int = 0
     rows: int = 0
     short_lists: int = 0
@@ -51,9 +60,9 @@ class Night(BaseModel):
 
 @dataclass(frozen=True)
 class Output:
-    folder: Path
+    folder: Location
 
-    def file(self, date: datetime.date) -> Path:
+    def file(self, date: datetime.date) -> Location:
         return self.folder / f"date={date}" / "lists.parquet"
 
     @property
@@ -66,7 +75,8 @@ class Output:
         if not path.exists():
             return None
         try:
-            record = json.loads(pq.read_metadata(path).metadata[FOOTER_KEY.encode()])
+            with path.open("rb") as stream:
+                record = json.loads(pq.read_metadata(stream).metadata[FOOTER_KEY.encode()])
         except (pa.ArrowInvalid, KeyError, TypeError) as error:
             raise NightrankError(f"{path} is damaged, or nightrank did not write it. Move it away.") from error
         if record["format"] > FORMAT:
@@ -74,8 +84,17 @@ class Output:
         return Night.model_validate(record)
 
     def latest(self, before: datetime.date = datetime.date.max) -> Night | None:
-        earlier = [date for date in self.dates if date < before]
-        return self.night(earlier[-1]) if earlier else None
+        return next(self.earlier(before), None)
+
+    def earlier(self, before: datetime.date = datetime.date.max) -> Iterator[Night]:
+        """Newest first."""
+        return filter(None, (self.night(date) for date in reversed(self.dates) if date < before))
+
+    def rows(self, date: datetime.date, depth: int) -> pa.Table:
+        with self.file(date).open("rb") as stream:
+            return pq.read_table(
+                stream, columns=["user_id", "item_id", "rank", "score"], filters=[("rank", "<=", depth)]
+            )
 
     def point_to_newest(self) -> Night | None:
         remove_drafts(self.folder)
@@ -84,7 +103,7 @@ class Output:
             head = {"date": str(newest.date), "model_version": newest.model and newest.model.version}
             visitors = head | {"items": [item.model_dump() for item in newest.unknown_visitors]}
             latest = head | {
-                "file": self.file(newest.date).relative_to(self.folder).as_posix(),
+                "file": f"date={newest.date}/lists.parquet",
                 "rows": newest.rows,
             }
             for name, content in (("_unknown_visitors.json", visitors), ("_latest.json", latest)):

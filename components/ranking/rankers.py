@@ -1,4 +1,4 @@
-"""The three ways to make lists: a model over recalled candidates or over the catalogue, or one channel."""
+"""The ways to make lists: a model over recalled candidates or the catalogue, one channel, or earlier lists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,6 @@ from nightrank.components.recall.channel import Channel, Pairs
 from nightrank.components.recall.recall import PRERANK, TRENDING, Candidates, Recall
 from nightrank.components.scoring.rows import Side
 from nightrank.feature_store.frame import Frame
-from nightrank.feature_store.history import History
 from nightrank.feature_store.snapshot import Snapshot
 
 _PAIRS_AT_A_TIME = 32768
@@ -37,8 +36,8 @@ class Ranker(Protocol):
     def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked: ...
 
 
-def recall_on(history: History, calendar: FitCalendar, day: int, prerank: Model | None) -> Recall:
-    recall = Recall(Snapshot(history, day), calendar)
+def recall_on(calendar: FitCalendar, day: int, prerank: Model | None = None) -> Recall:
+    recall = Recall(Snapshot(calendar.history, day), calendar)
     if prerank:
         recall.channels[PRERANK] = CatalogueRanker(prerank, recall.snapshot)
     return recall
@@ -102,6 +101,23 @@ class ChannelRanker:
         pairs = candidates.pairs
         positions = np.arange(1, len(pairs.items) + 1) - pairs.offsets[pairs.user_rows]
         return _best(candidates, (1 / positions).astype(np.float32), allowed, length)
+
+
+class RestoredRanker:
+    """An earlier night's lists under today's rules, filled up from trending. The fill scores below all else."""
+
+    def __init__(self, earlier: Lists, recall: Recall) -> None:
+        self.sources = ["restored", TRENDING]
+        self._earlier, self._recall = earlier, recall
+
+    def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked:
+        items, scores = self._earlier.items[users], self._earlier.scores[users]
+        candidates = self._recall.merge(users, [items, self._recall.proposals(TRENDING, users, allowed)], by_rank=False)
+        pairs = candidates.pairs
+        positions = np.arange(1, len(pairs.items) + 1) - pairs.offsets[pairs.user_rows]
+        merged = (np.where(items >= 0, scores, 1).min(axis=1)[pairs.user_rows] / (1 + positions)).astype(np.float32)
+        merged[candidates.sources == 0] = scores[items >= 0]
+        return _best(candidates, merged, allowed, length)
 
 
 def _user_parts(model: Model, snapshot: Snapshot) -> Callable[[Ints], list[Array]]:

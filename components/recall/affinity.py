@@ -30,7 +30,7 @@ class Affinity:
         if not self._groups:
             return {}
         history, day = self._snapshot.history, self._snapshot.day
-        timeline = history.timeline
+        timeline = history.timeline if history.config.labelled else history.activity.signals
         rows, offsets = timeline.recent(pairs.users, day, _LAST_ROWS)
         weights = DECAY[np.minimum(day - 1 - timeline.days[rows], len(DECAY) - 1), -1]
         taken = Sparse(offsets, timeline.items[rows], timeline.taken[rows] * weights)

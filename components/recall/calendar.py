@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nightrank.arrays import Array
+from nightrank.config import Config
 from nightrank.feature_store.history import History
 from nightrank.feature_store.snapshot import Snapshot
 from nightrank.files import replacing
@@ -25,13 +26,17 @@ _Fitted = TypeVar("_Fitted")
 
 class FitCalendar:
     def __init__(self, history: History) -> None:
-        self._history = history
+        self.history = history
         self._fits: dict[tuple[str, int], Any] = {}
         self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
 
+    def __reduce__(self) -> tuple[type["FitCalendar"], tuple[History]]:
+        """Another process starts with none in memory, and finds the fits in the cache."""
+        return FitCalendar, (self.history,)
+
     def cutoff(self, day: int) -> int:
         """Long windows are few, so their fits can be fresher for the same work."""
-        config = self._history.config
+        config = self.history.config
         window = 1 if config.labelled else config.ranking.horizon_days
         return day - day % (config.recall.refit_days or max(1, 7 // window))
 
@@ -40,14 +45,14 @@ class FitCalendar:
         key = name, self.cutoff(day)
         with self._locks[key]:
             if key not in self._fits:
-                self._fits[key] = fit(Snapshot(self._history, key[1]))
+                self._fits[key] = fit(Snapshot(self.history, key[1]))
             return self._fits[key]  # type: ignore[no-any-return]
 
     def cached(
         self, name: str, cutoff: int, inputs: Sequence[Array], compute: Callable[[], Sequence[Array]]
     ) -> Sequence[Array]:
         """What `compute` gave on an earlier night, if its inputs were the same."""
-        config = self._history.config
+        config = self.history.config
         digest = hashlib.sha256(f"{_VERSION}:{config.seed}:{[each.shape for each in inputs]}".encode())
         for array in inputs:
             digest.update(np.ascontiguousarray(array).data)
@@ -57,8 +62,17 @@ class FitCalendar:
             with np.load(path, allow_pickle=False) as stored:
                 return list(stored.values())
         arrays = compute()
-        for outdated in folder.glob(f"{name}-{cutoff}-*.npz"):
-            outdated.unlink()
+        for outdated in set(folder.glob(f"{name}-{cutoff}-*.npz")) - {path}:
+            outdated.unlink(missing_ok=True)
         with replacing(path) as draft, draft.open("wb") as stream:
             np.savez(stream, *arrays, allow_pickle=False)
         return arrays
+
+
+def forget_fits(config: Config, before: int) -> int:
+    """Remove the cached fits whose cutoff is before a day, and count them."""
+    fits = (config.workspace_path / "recall").glob("*.npz")
+    old = [path for path in fits if int(path.name.partition("-")[2].rpartition("-")[0]) < before]
+    for path in old:
+        path.unlink()
+    return len(old)

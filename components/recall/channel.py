@@ -51,8 +51,8 @@ class Channel(ABC):
 
 
 def recent_takes(snapshot: Snapshot, users: Ints, limit: int, half_life: float) -> Sparse:
-    """Each user's last positives, weighted by how long before their very last one they came."""
-    takes = snapshot.history.takes
+    """Each user's last signals, weighted by how long before their very last one they came."""
+    takes = snapshot.history.activity.signals
     rows, offsets = takes.recent(users, snapshot.day, limit)
     days = takes.days[rows]
     ages = days[offsets[1:][owners_of(offsets)] - 1] - days

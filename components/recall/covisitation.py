@@ -42,8 +42,10 @@ class Covisitation(Channel):
 
     def _fit(self, snapshot: Snapshot) -> Sparse:
         history, cutoff = snapshot.history, snapshot.day
-        rows, offsets = history.takes.recent(np.arange(history.users.seen_before(cutoff)), cutoff, _ITEMS_A_USER)
-        items, ages = history.takes.items[rows], cutoff - history.takes.days[rows]
+        rows, offsets = history.activity.signals.recent(
+            np.arange(history.users.seen_before(cutoff)), cutoff, _ITEMS_A_USER
+        )
+        items, ages = history.activity.signals.items[rows], cutoff - history.activity.signals.days[rows]
         known = history.items.seen_before(cutoff)
         inputs: list[Array] = [offsets, items, ages, np.array([known])]
         counts, columns, values = self.calendar.cached(

@@ -70,8 +70,8 @@ class RecallModel:
         users, items = _SideSlots.fit(history.users, cutoff), _SideSlots.fit(history.items, cutoff)
         user_rows, item_rows = (Sparse.of(side.matrix(np.arange(side.known), cutoff)) for side in (users, items))
         item_rows = item_rows._replace(columns=item_rows.columns + np.int32(users.size))
-        rows, offsets = history.takes.recent(np.arange(users.known), cutoff)
-        takes, ages = Takes(offsets, history.takes.items[rows]), cutoff - history.takes.days[rows]
+        rows, offsets = history.activity.signals.recent(np.arange(users.known), cutoff)
+        takes, ages = Takes(offsets, history.activity.signals.items[rows]), cutoff - history.activity.signals.days[rows]
         first_recent = users.size + items.size
 
         def train() -> Sequence[Array]:
@@ -81,7 +81,7 @@ class RecallModel:
         return cls(users, items, *calendar.cached("fm", cutoff, inputs, train))
 
     def user_vectors(self, snapshot: Snapshot, codes: Ints) -> Floats:
-        takes = snapshot.history.takes
+        takes = snapshot.history.activity.signals
         rows, offsets = takes.recent(codes, snapshot.day, RECENT_ITEMS)
         items, known = takes.items[rows], self.items.known
         shares = ((items < known) / np.sqrt(np.diff(offsets)[owners_of(offsets)])).astype(np.float32)

@@ -16,7 +16,7 @@ class OwnHistory(Channel):
 
     @classmethod
     def suits(cls, history: History) -> bool:
-        return not history.config.ranking.exclude_seen
+        return history.activity.repeats
 
     @cached_property
     def _same_item(self) -> Sparse:

@@ -4,8 +4,11 @@ import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel
 from nightrank.components.recall.channel import Pairs
+from nightrank.config.schema import POSITIVE
+from nightrank.feature_store.aggregates import pair_keys
 from nightrank.feature_store.counters import DECAY, HALF_LIVES
 from nightrank.feature_store.snapshot import Snapshot
+from nightrank.feature_store.timeline import Timeline
 
 _VISIT_DECAYS = (0.6, 0.9, 1.0)
 _NAMES = (
@@ -23,19 +26,30 @@ _DAYS_TAKEN, _OLDEST = 12, 13
 
 def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
     """A *visit* is a day on which the user had any event."""
-    config, timeline = snapshot.history.config, snapshot.history.timeline
-    if config.ranking.exclude_seen and not config.labelled:
+    history = snapshot.history
+    labelled, excluded = history.config.labelled, history.config.ranking.exclude_seen
+    if excluded is True or POSITIVE in (excluded or ()):
+        wanted: tuple[str, ...] = ("pair_taken_16d", *_NAMES[_SHOWN : _IDLE_DAYS + 1]) if labelled else ()
+    else:
+        wanted = tuple(name for name in _NAMES if labelled or "shown" not in name)
+    features = _from_timeline(snapshot, history.timeline, pairs, wanted)
+    for kind, each in history.activity.kinds.items():
+        found = _from_timeline(snapshot, each.timeline, pairs, (*_NAMES[:3], *_NAMES[_IDLE_DAYS:_OVERDUE]))
+        features |= {name.replace("pair", f"pair_{kind}", 1): column for name, column in found.items()}
+    for own in (each for each in history.aggregates if each.feature.by == "pair"):
+        keys = pair_keys(pairs.users[pairs.user_rows], pairs.items)
+        features[f"own.{own.feature.name}"] = own.before(snapshot.day, keys)
+    return features
+
+
+def _from_timeline(snapshot: Snapshot, timeline: Timeline, pairs: Pairs, wanted: tuple[str, ...]) -> dict[str, Floats]:
+    if not wanted:
         return {}
     values = np.empty((len(_NAMES), len(pairs.items)), np.float32)
     columns: tuple[Array, Array, Array, Array] = timeline.items, timeline.days, timeline.shown, timeline.taken
     spans = timeline.spans(pairs.users, snapshot.day)
     _features(*spans, *columns, snapshot.day, DECAY, len(snapshot.eligible), pairs.offsets, pairs.items, values)
-    features = dict(zip(_NAMES, values, strict=True))
-    if not config.labelled:
-        return {name: column for name, column in features.items() if "shown" not in name}
-    if config.ranking.exclude_seen:
-        return {name: features[name] for name in ("pair_taken_16d", *_NAMES[_SHOWN : _IDLE_DAYS + 1])}
-    return features
+    return {name: values[_NAMES.index(name)] for name in wanted}
 
 
 @allocating_kernel

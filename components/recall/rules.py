@@ -22,11 +22,9 @@ class Rules:
         """The items that these users have blocked and, if the config says so, already taken."""
         history = self._snapshot.history
         excluded = history.blocked[users]
-        if history.config.ranking.exclude_seen:
-            rows, offsets = history.takes.recent(users, self._snapshot.day)
-            excluded += scipy.sparse.csr_array(
-                (history.takes.taken[rows], history.takes.items[rows], offsets), excluded.shape
-            )
+        if seen := history.activity.seen:
+            rows, offsets = seen.recent(users, self._snapshot.day)
+            excluded += scipy.sparse.csr_array((seen.taken[rows], seen.items[rows], offsets), excluded.shape)
         excluded.sum_duplicates()
         return excluded
 

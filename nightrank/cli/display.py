@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nightrank.results import NightResult, ValidationResult
+    from nightrank.results import BackfillResult, NightResult, Status, ValidationResult
 
 _FATES = {
     "filtered": "filtered out",
     "no_user": "with no user",
     "unreadable": "unreadable",
     "duplicate": "duplicates",
+    "ignored": "ignored",
+    "orphan": "orphan outcomes",
 }
 
 
@@ -37,8 +39,10 @@ def night(result: "NightResult") -> None:
         ranking = sorted(result.ndcg.items(), key=lambda each: -each[1])
         print("Held-out NDCG@10:", ", ".join(f"{name} {value:.4f}" for name, value in ranking))
     print(_plain(result.reason))
+    if result.arms:
+        print(result.arms.sentence)
     version = f" from version {result.model_version}" if result.model_version else ""
-    print(f"Published {result.rows:,} rows for {result.users:,} users{version}: {_plain(str(result.path))}")
+    print(f"Published {result.rows:,} rows for {result.users:,} users{version}: {_plain(result.path)}")
     if result.short_lists:
         print(f"{result.short_lists:,} lists are short, because too few items are allowed for those users.")
 
@@ -46,6 +50,30 @@ def night(result: "NightResult") -> None:
 def validation(result: "ValidationResult") -> None:
     warnings(result.warnings)
     print(f"The data for {result.date} may be used: {result.checks} checks ran. {_events(result.events)}")
+
+
+def backfill(result: "BackfillResult") -> None:
+    rows = [
+        [str(n.date), n.champion or n.channel or "", str(n.model_version or ""), f"{n.rows:,}"]
+        for n in result.published
+    ]
+    if rows:
+        table(["night", "ranked by", "version", "rows"], rows)
+    print(f"{len(rows)} published, {len(result.skipped)} already done, {len(result.failed)} failed.")
+
+
+def status(result: "Status") -> None:
+    if result.attempts:
+        table(["night", "state", "verdict"], [[str(each.date), each.state, each.note] for each in result.attempts])
+        print()
+    if result.champion:
+        print(f"Champion: {result.champion}, version {result.model_version}{', pinned' * result.pinned}.")
+    if result.waiting:
+        print(f"Waiting for `nightrank promote`: {result.waiting}.")
+    for name, day in (("event", result.newest_event), ("lists", result.newest_lists)):
+        if day:
+            print(f"Newest {name}: {day}, {(result.today - day).days} days ago.")
+    print(*(f"Unhealthy: {problem}" for problem in result.problems) if result.problems else ["Healthy."], sep="\n")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

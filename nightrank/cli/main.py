@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import nightrank
-from nightrank.cli import display, modelling
+from nightrank.cli import display, modelling, operations
 from nightrank.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Date
 from nightrank.errors import NightrankError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, help=nightrank.__doc__)
 
+app.add_typer(operations.app)
 app.add_typer(modelling.app)
 
 
@@ -38,9 +39,14 @@ def validate(config: ConfigFile = DEFAULT_CONFIG, date: Date = None, json: AsJso
 
 
 @app.command()
-def run(config: ConfigFile = DEFAULT_CONFIG, date: Date = None, json: AsJson = False) -> None:
+def run(
+    config: ConfigFile = DEFAULT_CONFIG,
+    date: Date = None,
+    accept: Annotated[list[str] | None, typer.Option(metavar="CHECK", help="Waive a check for this night.")] = None,
+    json: AsJson = False,
+) -> None:
     """Run one night: by default the day after the newest event, at most today."""
-    result = nightrank.run(config, date)
+    result = nightrank.run(config, date, accept or ())
     display.warnings(result.warnings)
     print(result.model_dump_json()) if json else display.night(result)
 

@@ -1,92 +1,30 @@
 """Every setting, with its default and its meaning."""
 
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from nightrank.config.inputs import Blocked, Events, Feature, Items, Outcomes, Source, Users
+from nightrank.config.operations import Experiment, Retention, Schedule
+from nightrank.config.section import Name, Names, Place, Section, Share
 from nightrank.environment import available_cores
 from nightrank.errors import did_you_mean
+from nightrank.files import Location, locate
 
-ColumnKind = Literal["category", "number", "tags", "date", "ignore"]
-Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=200)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+__all__ = ["Section"]
 
 DEFAULT_MODELS = ("lr", "fm", "gbdt", "gbdt_lr", "mlr", "lorentz_fm", "blend")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True)
-
-
-class FileFormat(Section):
-    columns: list[str] | None = None
-    """Column names, for a file with no header."""
-    delimiter: Annotated[str, Field(min_length=1, max_length=4)] | None = None
-    encoding: str | None = None
-    time_format: str | None = None
-    """A strptime format, for times that are neither ISO text nor epoch numbers."""
-
-
-class Events(FileFormat):
-    path: str
-    """A file, a folder or a glob."""
-    user: str
-    item: str
-    time: str
-    label: str | None = None
-    """A column or an SQL expression. Omit it when every row is a positive."""
-    where: str | None = None
-    """An SQL filter on the rows."""
-    context: Names = []
-    """Columns known before the impression. No other event column is ever a feature."""
-    id: str | None = None
-    """A key column: rows that share its value count once."""
-
-
-class SideTable(FileFormat):
-    path: str | None = None
-    id: str | None = None
-    """Default: the name of the events' column."""
-    time: str | None = None
-    """When each row became true. With it, an id may have a row for each change."""
-    types: dict[str, ColumnKind] = {}
-    """Overrides the kind that is read from a column's values."""
-
-
-class Users(SideTable):
-    path: str
-
-
-class Items(SideTable):
-    where: str | None = None
-    """An SQL filter: only these items are listed. Without `path` it sees the id alone."""
-    available_from: str | None = None
-    """A column holding the first day on which the item may be listed."""
-    available_until: str | None = None
-    """A column holding the last day on which the item may be listed."""
-
-    @model_validator(mode="after")
-    def _columns_need_a_file(self) -> Self:
-        needless = self.model_fields_set - {"path", "id", "where"}
-        if self.path is None and needless:
-            raise ValueError(f"{min(needless)} describes a file, so path is needed too")
-        return self
-
-
-class Blocked(FileFormat):
-    path: str
-    user: str | None = None
-    """Default: the name of the events' column."""
-    item: str | None = None
+POSITIVE = "positive"
+"""Among the kinds of event, the label's own positives."""
 
 
 class Ranking(Section):
     top_n: Annotated[int, Field(ge=1, le=10_000)] = 50
-    exclude_seen: bool = True
-    """Leave out items on which the user already has a positive event."""
+    exclude_seen: bool | list[str] = True
+    """Leave out items on which the user already has a positive event, or an event of one of these kinds."""
     horizon_days: Annotated[int, Field(ge=1, le=365)] = 1
     """How far ahead the lists should be good for."""
     mode: Literal["recall", "catalogue"] = "recall"
@@ -111,7 +49,7 @@ class Recall(Section):
     refit_days: Annotated[int, Field(ge=1)] | None = None
     """The calendar on which learned channels are refitted. Default: 7 over the days in a training window."""
     index: Literal["auto", "exact", "approximate"] = "auto"
-    vectors: str | None = None
+    vectors: Place | None = None
     """A folder in which to publish the recall model's user and item vectors."""
 
 
@@ -162,6 +100,10 @@ class Validation(Section):
     """The share of a file's rows that may be set aside."""
     collapse_ratio: Share = 0.4
     """A day whose label rate is clearly below this share of the recent rate has collapsed."""
+    rates_changed_on: date | None = None
+    """The first day of a real, lasting change in the label rate. Earlier days are no reference for later ones."""
+    min_coverage_ratio: Share = 0.2
+    """Lists that hold fewer distinct items than this share of the previous night's are not published."""
     expectations: list[Expectation] = []
 
 
@@ -188,6 +130,9 @@ class Config(Section):
     timezone: str = "UTC"
     """Where a day ends."""
     events: Events
+    outcomes: Outcomes | None = None
+    sources: list[Source] = []
+    features: list[Feature] = []
     users: Users | None = None
     items: Items = Items()
     models: Annotated[list[ModelSpec], Field(min_length=1)] = [
@@ -198,8 +143,18 @@ class Config(Section):
     training: Training = Training()
     selection: Selection = Selection()
     validation: Validation = Validation()
+    schedule: Schedule = Schedule()
+    promotion: Literal["auto", "manual"] = "auto"
+    """With manual, a model other than the champion's waits for `nightrank promote`."""
+    notify: Names = []
+    """Prefect notification blocks to tell of a failed night, such as slack-webhook/on-call."""
+    retention: Retention = Retention()
+    experiment: Experiment | None = None
+    executor: Literal["threads", "dask"] = "threads"
+    dask_address: Place | None = None
+    """The scheduler of a cluster whose workers see the workspace at the same path."""
     workspace: str = ".nightrank"
-    output: str = "rankings"
+    output: Place = "rankings"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     threads: Annotated[int, Field(ge=1, le=1024, default_factory=available_cores)]
     memory_limit: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[KMGT]i?B$")] | None = None
@@ -225,27 +180,48 @@ class Config(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         events = self.events
-        for column in self.ranking.context.keys() - set(events.context):
+        for column in self.ranking.context.keys() - set(self.context_columns):
             raise ValueError(f'ranking.context: "{column}" is not listed in events.context.')
-        for column in set(events.context) & {events.label, events.user, events.item, events.time}:
+        for column in set(events.context) & {str(events.label), events.user, events.item, events.time}:
             raise ValueError(f'events.context: "{column}" is already the user, item, time or label.')
+        if self.outcomes and events.label:
+            raise ValueError("outcomes takes the place of events.label. Remove one of them.")
+        if events.position and not self.labelled:
+            raise ValueError("events.position needs impressions: set events.label or outcomes too.")
+        names_kinds = isinstance(events.label, list) or isinstance(self.ranking.exclude_seen, list)
+        if names_kinds and not (events.kind or self.sources):
+            raise ValueError("events.label or ranking.exclude_seen lists kinds, so events.kind or sources is needed.")
+        for names in ([source.kind for source in self.sources], [feature.name for feature in self.features]):
+            for name in {name for name in names if names.count(name) > 1}:
+                raise ValueError(f'sources and features need names of their own, and "{name}" is used twice.')
+        if (self.executor == "dask") != (self.dask_address is not None):
+            raise ValueError("executor: dask and dask_address go together.")
+        arms = ["trending", *(model.name for model in self.models)]
+        if self.experiment and self.experiment.arm not in arms:
+            raise ValueError(f"experiment.arm must be one of: {', '.join(arms)}.")
         if self.ranking.max_per and self.items.path is None:
             raise ValueError("ranking.max_per names an item attribute, so items.path is needed too.")
         tables = {"events": events.path, "users": self.users, "items": self.items.path}
-        for expectation in self.validation.expectations:
-            if tables[expectation.table] is None:
-                raise ValueError(f"validation.expectations: there is no {expectation.table} table to check.")
+        for table in [each.table for each in self.validation.expectations] + [each.table for each in self.features]:
+            if tables[table] is None:
+                raise ValueError(f"An expectation or a feature names the {table} table, and there is none.")
         return self
 
     @property
     def labelled(self) -> bool:
         """Whether the log holds true negatives."""
-        return self.events.label is not None
+        return isinstance(self.events.label, str) or self.outcomes is not None
+
+    @property
+    def context_columns(self) -> list[str]:
+        """What is known of an impression beforehand: the context, the position, and features made of them."""
+        derived = [each.name for each in self.features if each.table == "events" and each.by is None]
+        return [*self.events.context, *filter(None, [self.events.position]), *derived]
 
     @property
     def workspace_path(self) -> Path:
         return self.root / Path(self.workspace).expanduser()
 
     @property
-    def output_path(self) -> Path:
-        return self.root / Path(self.output).expanduser()
+    def output_path(self) -> Location:
+        return locate(self.root, self.output)
