@@ -76,8 +76,9 @@ def create_pairs(db: Database, labelled: bool) -> None:
             FROM (SELECT DISTINCT settled_day FROM log)
         )
         SELECT
-            user, item, settled_day AS day, max(time) AS time, {counts},
-            (1e6 * pow(0.5, (day_end - max(time)) / {LATE_HALF_LIFE_HOURS * 3600e6}))::INTEGER AS lateness
+            user, item, settled_day AS day, {counts},
+            coalesce(max(time) FILTER (label = 1), max(time)) AS time,
+            (1e6 * pow(0.5, (day_end - max(if(label = 1, time, 0))) / {LATE_HALF_LIFE_HOURS * 3600e6}))::INTEGER AS lateness
         FROM log JOIN day_ends USING (settled_day)
         WHERE label = 1 OR (trusted AND label = 0)
         GROUP BY user, item, settled_day, day_end

@@ -18,6 +18,9 @@ from nightrank.feature_store.streams import Stream, stored_name
 from nightrank.files import Location
 
 
+_DATE_LIKE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9},? \d{1,2},? )\w{2,}"
+
+
 class Tally(BaseModel):
     """What became of a file's rows of one day."""
 
@@ -114,6 +117,9 @@ def _parse(
                 CASE
                     WHEN wanted IS NULL THEN '`where` cannot read a value'
                     WHEN written_time IS NULL THEN 'the time is empty'
+                    -- Fields that have slipped could put a user's id here, so only date-like text is quoted.
+                    WHEN time IS NULL AND NOT regexp_matches(written_time, {literal(_DATE_LIKE)})
+                        THEN 'the time cannot be read'
                     WHEN time IS NULL THEN 'the time "' || left(written_time, 60)
                         || '" cannot be read; `time_format` names its form'
                     WHEN item IS NULL THEN 'the item is empty'

@@ -28,6 +28,8 @@ class Activity:
     """Those, and the events of every kind: what the recall channels learn from."""
     seen: Timeline | None
     """What `ranking.exclude_seen` removes from a user's list."""
+    takes_return: bool
+    """Whether an item among a user's takes can be listed for them again."""
     repeats: bool
     """Whether an item among a user's signals can still be listed for them."""
     kinds: dict[str, Kind]
@@ -37,7 +39,7 @@ def load_activity(db: Database, config: Config, timeline: Timeline, users: int) 
     excluded = config.ranking.exclude_seen
     if not (config.outcomes or config.events.kind or config.sources):
         takes = timeline.positives()
-        return Activity(takes, takes, takes if excluded else None, not excluded, {})
+        return Activity(takes, takes, takes if excluded else None, not excluded, not excluded, {})
 
     db.execute(f"""
         CREATE OR REPLACE TABLE activity AS
@@ -62,14 +64,16 @@ def load_activity(db: Database, config: Config, timeline: Timeline, users: int) 
         counters = (Counter.aggregate(db, daily([name]), key, {"events": "count(*)"}) for key in ("user", "item"))
         return Kind(Timeline.read(db, daily([name]), users), *counters)
 
-    takes = Timeline.read(db, daily([POSITIVE]), users)
-    others = [kind for kind in found if [kind] != config.events.label]
+    takes, label = Timeline.read(db, daily([POSITIVE]), users), config.events.label
+    takes_return = POSITIVE not in excluded and not (isinstance(label, list) and set(label) <= set(excluded))
+    others = [kind for kind in found if [kind] != label]
     # Rows of an impression log are no sign of interest, whatever their kind.
     signs = [source.kind for source in config.sources] if config.labelled else others
     return Activity(
         takes=takes,
         signals=Timeline.read(db, daily([POSITIVE, *signs]), users) if signs else takes,
         seen=Timeline.read(db, daily(excluded), users) if excluded else None,
-        repeats=not excluded or bool(set(signs) - set(excluded)),
+        takes_return=takes_return,
+        repeats=takes_return or bool(set(signs) - set(excluded)),
         kinds={name: kind_of(name) for name in others},
     )

@@ -27,7 +27,7 @@ def finish_erasure(db: Database, config: Config, output: Output, registry: Regis
     forgotten, removed = Forgotten.load(config), Counter[str]()
     if forgotten.erased:
         return removed
-    removed["events"] = erase_from_events(db, config, forgotten)
+    removed["events"] = erase_from_events(db, config)
     removed["cached fits"] = forget_fits(config, before=2**30)
     shutil.rmtree(config.workspace_path / "warm", ignore_errors=True)
     for record in records_of(config, "users").values():

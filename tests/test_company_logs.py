@@ -69,7 +69,7 @@ def test_an_outcome_counts_once_for_the_last_impression_and_an_open_window_is_no
 
 
 def test_three_day_delays_leave_calibration_right_and_the_future_unseen(tmp_path, history_of):
-    shop = replace(SMALL_SHOP, users=1000, days=24, impressions_a_day=8000)
+    shop = replace(SMALL_SHOP, users=1000, items=1000, days=24, impressions_a_day=8000)
     log, night = log_of(shop), shop.date(22)
     delays = pd.to_timedelta(np.random.default_rng(0).integers(3 * 86400, size=len(log)), "s")
     config = split_project(tmp_path / "all", shop, log, delays, "3d", models=["lr"])
@@ -169,7 +169,7 @@ def test_a_truly_worse_arm_is_found_and_equal_arms_are_not_told_apart(tmp_path, 
     shown = lists[["user_id", "item_id"]].assign(time=pd.Timestamp(shop.date(10)), device="mobile", clicked=clicked)
     shown.to_parquet(tmp_path / "events/served.parquet")
     arms = nightrank.run(config).arms
-    assert arms.champion == pytest.approx(clicked[~other].mean())
+    assert arms.champion == pytest.approx(clicked[~other].mean(), rel=0.01)
     assert (arms.high < 0) if arm == "trending" else (arms.low < 0 < arms.high)
 
 

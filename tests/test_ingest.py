@@ -171,7 +171,7 @@ def test_every_row_is_kept_or_accounted_for_with_its_line(tmp_path, inputs_of):
     set_aside = pd.read_parquet(inputs.stores[0].folder(inputs.stores[0].files[0]) / "set_aside.parquet")
     assert set_aside.line.tolist() == [5, 6, 9, 10, 11]
     assert set(set_aside.file) == {"log.csv"}
-    for reason, word in zip(set_aside.reason, ["soon", "Found: 2", "item", "Found: 5", "where"], strict=True):
+    for reason, word in zip(set_aside.reason, ["time", "Found: 2", "item", "Found: 5", "where"], strict=True):
         assert word in reason
 
 

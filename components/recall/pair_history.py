@@ -27,8 +27,8 @@ _DAYS_TAKEN, _OLDEST = 12, 13
 def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
     """A *visit* is a day on which the user had any event."""
     history = snapshot.history
-    labelled, excluded = history.config.labelled, history.config.ranking.exclude_seen
-    if excluded is True or POSITIVE in (excluded or ()):
+    labelled = history.config.labelled
+    if not history.activity.takes_return:
         wanted: tuple[str, ...] = ("pair_taken_16d", *_NAMES[_SHOWN : _IDLE_DAYS + 1]) if labelled else ()
     else:
         wanted = tuple(name for name in _NAMES if labelled or "shown" not in name)
