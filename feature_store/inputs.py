@@ -5,7 +5,7 @@ from datetime import date
 
 from nightrank.config import Config
 from nightrank.days import day_number, today
-from nightrank.errors import DataError
+from nightrank.errors import ConfigError, DataError
 from nightrank.feature_store.database import Database
 from nightrank.feature_store.event_store import EventStore, ingest
 from nightrank.feature_store.event_views import RowCounts, create_views
@@ -37,5 +37,8 @@ def open_inputs(db: Database, config: Config, night: date | None) -> Inputs:
     stores = [ingest(db, config, stream) for stream in streams_of(config)]
     if not stores[0].days:
         raise DataError(f"events: no row is left to use. {stores[0].why_empty()}")
-    day = day_number(night) if night else min(max(stores[0].days) + 1, day_number(today(config.timezone)))
+    after_newest, now = max(stores[0].days) + 1, day_number(today(config.timezone))
+    day = day_number(night) if night else min(after_newest, now)
+    if day > max(after_newest, now + 1):
+        raise ConfigError(f"{night} is in the future. It would stay the newest night, so it is not run.")
     return Inputs(db, config, day, stores, create_views(db, config, stores, day), load_side_tables(db, config, day))

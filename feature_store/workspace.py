@@ -11,7 +11,7 @@ import filelock
 from nightrank.config import Config
 from nightrank.errors import ConfigError, NightrankError
 from nightrank.feature_store.database import Database, connect
-from nightrank.files import write_text
+from nightrank.files import remove_drafts, write_text
 
 FORMAT = 1
 
@@ -48,6 +48,9 @@ def open_workspace(config: Config) -> Iterator[Database]:
         lock.acquire()
     try:
         shutil.rmtree(config.workspace_path / "scratch", ignore_errors=True)
+        for pattern in ("recall", "events/*", "tables/*"):
+            for folder in config.workspace_path.glob(pattern):
+                remove_drafts(folder)
         with connect(config) as db:
             yield db
     finally:

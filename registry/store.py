@@ -39,7 +39,7 @@ class Registry:
         workspace, uri = config.workspace_path, tracking_uri(config)
         artifacts = (workspace / "artifacts").as_uri() if uri.startswith("sqlite") else None
         if artifacts and not (workspace / "mlflow.db").exists():
-            _create_store(workspace / "mlflow.db")
+            _create_store(workspace / "mlflow.db", workspace / "scratch")
         client = MlflowClient(uri, uri)
         experiment = client.get_experiment_by_name(config.name)
         if experiment is None:
@@ -164,9 +164,9 @@ def _digest(folder: Path, date: str) -> str:
     return digest.hexdigest()[:24]
 
 
-def _create_store(database: Path) -> None:
+def _create_store(database: Path, scratch: Path) -> None:
     """MLflow cannot recover from a kill during its first migrations, so they run on a draft."""
-    with replacing(database) as draft:
+    with replacing(database, scratch) as draft:
         uri = f"sqlite:///{quote(str(draft))}"
         MlflowClient(uri, uri).search_experiments()
 

@@ -59,14 +59,18 @@ def test_serve_ranks_a_late_run_for_its_scheduled_date_and_leaves_no_server_behi
         for port in (prefect, mlflow):
             assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True, timeout=60).text
 
+        def queue(deployment, **run):
+            """A busy SQLite answers 503, which Prefect's own client also retries."""
+            wait_for(lambda: api.post(f"deployments/{deployment['id']}/create_flow_run", json=run).is_success, "a run")
+
         # 03:00 there is 13:00 UTC on the day before.
         late = today - timedelta(1)
         state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{late - timedelta(1)}T13:00:00Z"}}
-        api.post(f"deployments/{nightly['id']}/create_flow_run", json={"state": state}).raise_for_status()
+        queue(nightly, state=state)
         wait_for_night(tmp_path, late, tmp_path / "log")
         backfill = api.get("deployments/name/backfill/shop").json()
         parameters = {"first": str(today), "last": str(today)}
-        api.post(f"deployments/{backfill['id']}/create_flow_run", json={"parameters": parameters}).raise_for_status()
+        queue(backfill, parameters=parameters)
         wait_for_night(tmp_path, today, tmp_path / "log")
         process.kill()
         wait_for(lambda: not listening(prefect) and not listening(mlflow), "the servers to stop", 60)
