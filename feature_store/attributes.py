@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass
 
 from nightrank.config.inputs import ColumnKind
-from nightrank.feature_store.casts import as_text, as_time, is_number, is_plausible
+from nightrank.errors import DataError
+from nightrank.feature_store.casts import as_number, as_text, as_time, is_number, is_plausible
 from nightrank.feature_store.database import Database, identifier
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.side_tables import LoadedTable
 
 MAX_TAGS = 64
 _NAMES_AN_ID = re.compile(r"(^|[_\W])(id|code|zip|zipcode|postcode|sku)$")
-_MISSING = "('na', 'n/a', 'null', 'none', 'nan', '-', '\\n')"
+_MISSING = "('na', 'n/a', 'null', 'none', 'nan', '-', '#n/a', '#div/0!', '#value!', '#ref!', '\\n')"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def type_attributes(db: Database, table: LoadedTable) -> list[Attribute]:
 def typed_sql(table: LoadedTable, name: str, kind: ColumnKind) -> str:
     column, sql_type = identifier(name), table.types[name]
     if kind == "number":
-        number = f"try_cast({column} AS FLOAT)"
+        number = f"try_cast({as_number(column, table.decimal_comma) if sql_type == 'VARCHAR' else column} AS FLOAT)"
         return f"CASE WHEN isfinite({number}) THEN {number} END"
     if kind == "date":
         time = as_time(column, sql_type, table.settings.time_format)
@@ -61,24 +62,30 @@ def _kind_of(db: Database, table: LoadedTable, name: str) -> ColumnKind:
     if is_number(sql_type) and not _NAMES_AN_ID.search(name):
         return "number"
     dated = "true" if table.settings.time_format else "NOT regexp_full_match(value, '[-+.,\\d]*e?[-+]?\\d*')"
-    [(rows, distinct, numbers, dates, separated)] = db.execute(f"""
+    [(rows, distinct, numbers, dates, separated, slashed)] = db.execute(f"""
         WITH cells AS (
             SELECT {as_text(column, sql_type)} AS value, count(*) AS rows FROM {table.name} GROUP BY ALL
         )
         SELECT
             coalesce(sum(rows), 0),
             count(*),
-            sum(rows) FILTER (try_cast(value AS DOUBLE) IS NOT NULL AND NOT regexp_matches(value, '^0\\d')),
+            sum(rows) FILTER (try_cast({as_number("value", table.decimal_comma)} AS DOUBLE) NOT NULL AND NOT regexp_matches(value, '^0\\d')),
             sum(rows) FILTER (
-                CASE WHEN {dated} OR value LIKE '____-%'
+                CASE WHEN {dated} OR value LIKE '____-%' OR value LIKE '%.%.%'
                 THEN {as_time("value", "VARCHAR", table.settings.time_format)} IS NOT NULL END),
-            count(*) FILTER (regexp_matches(value, '[|,;]'))
+            count(*) FILTER (regexp_matches(value, '[|,;]')),
+            sum(rows) FILTER (regexp_matches(value, '^\\d\\d?[-/]\\d\\d?[-/](\\d\\d){{1,2}}( |$)'))
         FROM cells WHERE lower(value) NOT IN {_MISSING}
     """).fetchall()
     if rows == 0:
         return "ignore"
     if (dates or 0) >= 0.95 * rows:
         return "date"
+    if (slashed or 0) >= 0.95 * rows:
+        raise DataError(
+            f'The column "{name}" holds dates whose day and month cannot be told apart. '
+            "Set its table's `time_format`, such as %d/%m/%Y, or give the column a type under `types`."
+        )
     if (numbers or 0) >= 0.98 * rows and not _NAMES_AN_ID.search(name):
         return "number"
     if separated:

@@ -7,6 +7,12 @@ from nightrank.feature_store.database import literal
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")}
 
+_YEAR_FIRST = ["%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p"]
+_YEAR_LAST = [
+    day + time for day in ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y") for time in (" %H:%M:%S", " %H:%M", "")
+]
+"""The forms in which day and month cannot be mistaken for each other."""
+
 
 def is_number(sql_type: str) -> bool:
     return sql_type in _INTEGERS or sql_type in ("FLOAT", "DOUBLE") or sql_type.startswith("DECIMAL")
@@ -20,6 +26,17 @@ def as_text(column: str, sql_type: str = "VARCHAR") -> str:
         whole = f"{column} = trunc({column}) AND abs({column}) < 1e38"
         return f"CASE WHEN {whole} THEN {column}::HUGEINT::VARCHAR ELSE nullif({column}::VARCHAR, 'nan') END"
     return f"nullif(trim({column}::VARCHAR), '')"
+
+
+def as_number(column: str, decimal_comma: bool) -> str:
+    """Text, with the grouping of thousands taken out and a decimal point, ready for a cast."""
+    group, point = ("[. \xa0]", ",") if decimal_comma else (",", "[.]")
+    grouped = rf"[-+]?([1-9]\d{{0,2}}({group}\d{{3}}){{2,}}({point}\d+)?|[1-9]\d{{0,2}}{group}\d{{3}}{point}\d+)"
+    if not decimal_comma:
+        grouped += r"|[-+]?[1-9]\d{0,2},\d{3}"
+    text = as_text(column)
+    plain = f"if(regexp_full_match({text}, {literal(grouped)}), regexp_replace({text}, '{group}', '', 'g'), {text})"
+    return f"replace({plain}, ',', '.')" if decimal_comma else f"if(contains({text}, ','), {plain}, {text})"
 
 
 def as_any_text(sql: str) -> str:
@@ -38,11 +55,11 @@ def as_time(column: str, sql_type: str, time_format: str | None) -> str:
         parsed = _from_number(column)
     else:
         # DuckDB would take 01/02/24 for the year 1, so the year must come first and in full.
-        parsed = rf"""CASE WHEN NOT regexp_matches({text}, '^\d{{4}}[-/]') THEN {_from_number(column)}
-            ELSE coalesce(
-                try_cast({text} AS TIMESTAMPTZ),
-                try_strptime({text}, ['%Y-%m-%d %H:%M:%S %z', '%Y-%m-%d %I:%M:%S %p', '%Y-%m-%d %I:%M %p'])
-            ) END"""
+        parsed = rf"""CASE
+            WHEN regexp_matches({text}, '^\d{{4}}[-/]')
+                THEN coalesce(try_cast({text} AS TIMESTAMPTZ), try_strptime({text}, {_YEAR_FIRST}))
+            WHEN regexp_matches({text}, '^\w+[-. ]\w+[-., ]+\d{{4}}') THEN try_strptime({text}, {_YEAR_LAST})
+            ELSE {_from_number(column)} END"""
     return f"try({parsed})"
 
 

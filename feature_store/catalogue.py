@@ -33,7 +33,7 @@ class Catalogue:
             return cls(config, items, None)
         name = column_key(config.items.id or config.events.item)
         relation = f"(SELECT id AS {identifier(name)}, code AS {ID} FROM item_codes)"
-        condition = _condition(db, config.items.where, relation, {name: "VARCHAR"}, name)
+        condition = _condition(db, config.items.where, relation, {name: "VARCHAR"}, name, False)
         passes = db.execute(f"SELECT {condition} AS passes FROM {relation} ORDER BY {ID}").fetchnumpy()
         return cls(config, items, np.append(passes["passes"], False))
 
@@ -72,7 +72,9 @@ def rule_columns(db: Database, config: Config, table: LoadedTable | None) -> dic
     if table is None:
         return {}
     where = config.items.where
-    condition = _condition(db, where, table.name, table.types, table.id_column) if where else "true"
+    condition = (
+        _condition(db, where, table.name, table.types, table.id_column, table.decimal_comma) if where else "true"
+    )
     rules = {"rule:where": f"({condition} AND NOT {GONE})::FLOAT"}
     for end, column in (("from", config.items.available_from), ("until", config.items.available_until)):
         if column:
@@ -87,12 +89,14 @@ def rule_columns(db: Database, config: Config, table: LoadedTable | None) -> dic
     return rules
 
 
-def _condition(db: Database, where: str, relation: str, types: dict[str, str], id_column: str) -> str:
+def _condition(
+    db: Database, where: str, relation: str, types: dict[str, str], id_column: str, decimal_comma: bool
+) -> str:
     expression = parse_expression(where, "items.where")
     for column in expression.columns:
         if column_key(column) not in types:
             raise ConfigError(f'items.where: without items.path it sees "{id_column}" alone, not "{column}".')
-    condition = f"try(coalesce({expression.to_sql(db, relation, types, condition=True)}, false))"
+    condition = f"try(coalesce({expression.to_sql(db, relation, types, True, decimal_comma)}, false))"
     faulty = f"SELECT {identifier(id_column)} FROM {relation} WHERE {condition} IS NULL LIMIT 1"
     for (item,) in db.execute(faulty).fetchall():
         raise DataError(f'items.where: a value of item "{item}" is not of the type that "{where}" needs.')

@@ -12,7 +12,9 @@ def erase_from_events(db: Database, config: Config) -> int:
     for root in store_roots(config):
         manifest = Manifest.load(root)
         files = [*manifest.accepted, *manifest.latest]
-        cleaned = {folder: without_rows(db, root, file, condition) for folder, file in {f.folder: f for f in files}.items()}
+        cleaned = {
+            folder: without_rows(db, root, file, condition) for folder, file in {f.folder: f for f in files}.items()
+        }
         total += sum(removed for _, removed in cleaned.values())
         for file in files:
             copy, _ = cleaned[file.folder]

@@ -13,7 +13,7 @@ import sqlglot
 from sqlglot import exp
 
 from nightrank.errors import ConfigError
-from nightrank.feature_store.casts import as_text
+from nightrank.feature_store.casts import as_number, as_text
 from nightrank.feature_store.database import Database, first_line, identifier
 from nightrank.feature_store.delimited import column_key
 
@@ -33,14 +33,17 @@ class Expression:
         """The columns that it needs, each with the setting to blame when it is missing."""
         return {column.name: self.setting for column in self.tree.find_all(exp.Column)}
 
-    def to_sql(self, db: Database, relation: str, types: Mapping[str, str], condition: bool) -> str:
+    def to_sql(
+        self, db: Database, relation: str, types: Mapping[str, str], condition: bool, decimal_comma: bool = False
+    ) -> str:
         """SQL over `relation`, checked to bind. It raises on a value that cannot be cast."""
         tree = exp.Paren(this=self.tree.copy())
         for column in list(tree.find_all(exp.Column)):
             key = column_key(column.name)
             sql = identifier(key)
             if types[key] == "VARCHAR":
-                sql = f"CAST({as_text(sql)} AS {_type_by_use(column, condition)})"
+                kind = _type_by_use(column, condition)
+                sql = f"CAST({as_number(sql, decimal_comma) if kind == 'DOUBLE' else as_text(sql)} AS {kind})"
             column.replace(sqlglot.parse_one(sql, dialect="duckdb"))
         sql = tree.sql(dialect="duckdb") + ("::BOOLEAN" if condition else "")
         try:

@@ -17,7 +17,6 @@ from nightrank.feature_store.sources import SourceFile, open_source
 from nightrank.feature_store.streams import Stream, stored_name
 from nightrank.files import Location
 
-
 _DATE_LIKE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9},? \d{1,2},? )\w{2,}"
 
 
@@ -85,11 +84,11 @@ def _parse(
     def column(name: str) -> tuple[str, str]:
         return identifier(column_key(name)), source.types[column_key(name)]
 
-    label_sql = label.to_sql(db, source.relation, source.types, condition=False) if label else "1"
-    where_sql = where.to_sql(db, source.relation, source.types, condition=True) if where else "true"
+    label_sql = source.sql_of(db, label) if label else "1"
+    where_sql = source.sql_of(db, where, condition=True) if where else "true"
     stored = "".join(f", {as_text(*column(name))} AS {stored_name(name)}" for name in stream.kept)
     for name, expression in stream.computed.items():
-        sql = expression.to_sql(db, source.relation, source.types, condition=False)
+        sql = source.sql_of(db, expression)
         stored += f", {as_any_text(f'try({sql})')} AS {stored_name(name)}"
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE parsed AS

@@ -38,7 +38,7 @@ def read_requests(db: Database, config: Config, path: Path) -> Requests:
         if source is None:
             raise DataError(f"{path.name} is empty.")
         derived = {
-            name: as_any_text(f"try({expression.to_sql(db, source.relation, source.types, condition=False)})")
+            name: as_any_text(f"try({source.sql_of(db, expression)})")
             for name, expression in computed_columns(config).items()
             if name in config.context_columns and set(map(column_key, expression.columns)) <= source.types.keys()
         }

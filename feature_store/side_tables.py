@@ -30,6 +30,7 @@ class LoadedTable:
     id_column: str
     types: dict[str, str]
     """The file's own columns."""
+    decimal_comma: bool = False
 
     @property
     def integer_ids(self) -> bool:
@@ -82,7 +83,7 @@ def _load_table(
     own = {f.name: parse_expression(f.sql, f"features.{f.name}") for f in config.features if f.table == name}
     for expression in own.values():
         needed |= expression.columns
-    types = _read_all(
+    types, decimal_comma = _read_all(
         db,
         config,
         name,
@@ -96,7 +97,7 @@ def _load_table(
     for feature, expression in own.items():
         if feature in types:
             raise ConfigError(f"features.{feature}: the {name} table has a column of that name.")
-        sql = as_any_text(f"try({expression.to_sql(db, name, types, condition=False)})")
+        sql = as_any_text(f"try({expression.to_sql(db, name, types, False, decimal_comma)})")
         db.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT *, {sql} AS {identifier(feature)} FROM {name}")
         types[feature] = "VARCHAR"
 
@@ -108,7 +109,7 @@ def _load_table(
         for (written,) in db.execute(f"SELECT {column} FROM {name} WHERE {TIME} IS NULL LIMIT 1").fetchall():
             raise DataError(f'{name}.time: "{written or ""}" cannot be read as a time. Set {name}.time_format.')
         db.execute(f"DELETE FROM {name} WHERE {TIME}::DATE >= ?", [day_date(before)])
-    return LoadedTable(name, settings, column_key(id_column), types)
+    return LoadedTable(name, settings, column_key(id_column), types, decimal_comma)
 
 
 def _load_blocked(db: Database, config: Config) -> None:
@@ -130,8 +131,12 @@ def _read_all(
     form: FileFormat,
     needed: dict[str, str],
     ids: dict[str, str],
-) -> dict[str, str]:
-    """Read every matching file into `table`, adding each of `ids` as text. Blank rows are dropped."""
+) -> tuple[dict[str, str], bool]:
+    """Read every matching file into `table`, adding each of `ids` as text. Blank rows are dropped.
+
+    Returns the columns' types, and whether numbers have decimal commas.
+    """
+    decimal_comma = False
     parts: list[str] = []
     for path in find_files(config, pattern, f"{table}.path"):
         with open_source(db, config, path, form, needed) as source:
@@ -147,6 +152,7 @@ def _read_all(
                 SELECT *, {texts} FROM {source.relation} WHERE trim(concat(*COLUMNS(*))) <> ''
             """)
             source.require_whole(db)
+            decimal_comma |= source.decimal_comma
     if not parts:
         raise DataError(f"{table}.path: {pattern} is empty. It needs at least a header.")
     try:
@@ -155,4 +161,4 @@ def _read_all(
         raise DataError(f"{table}.path: the files disagree on a column's type. {first_line(error)}") from error
     for part in parts:
         db.execute(f"DROP TABLE {part}")
-    return {column: kind for column, kind in column_types(db, table).items() if column not in ids}
+    return {column: kind for column, kind in column_types(db, table).items() if column not in ids}, decimal_comma

@@ -25,6 +25,7 @@ from nightrank.feature_store.delimited import (
     physical_lines,
     read_layout,
 )
+from nightrank.feature_store.expressions import Expression
 from nightrank.files import Location, locate
 
 _PARQUET = {".parquet", ".pq", ".parq"}
@@ -56,6 +57,14 @@ class SourceFile:
     spellings: dict[str, str]
     """Each column key's name as the file writes it."""
     layout: Layout | None
+
+    @property
+    def decimal_comma(self) -> bool:
+        """Spreadsheets separate with semicolons exactly where the comma is the decimal mark."""
+        return self.layout is not None and self.layout.delimiter == ";"
+
+    def sql_of(self, db: Database, expression: Expression, condition: bool = False) -> str:
+        return expression.to_sql(db, self.relation, self.types, condition, self.decimal_comma)
 
     def set_aside(self, db: Database, faulty_rows: Mapping[int, str]) -> list[SetAside]:
         """Once the rows are read: the lines that did not split into fields, and the caller's faulty rows."""

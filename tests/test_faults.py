@@ -17,7 +17,7 @@ import nightrank
 from nightrank import api
 from nightrank.simulator import Shop
 from tests.processes import NIGHTRANK, free_port, own_env, running, wait_for
-from tests.projects import DATA, champion_of, cli, lists_of, needs_data, shop_project, write_config
+from tests.projects import DATA, champion_of, cli, lists_of, needs_data, reconfigure, shop_project, write_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
@@ -151,7 +151,15 @@ def test_over_thirty_nights_the_champion_does_not_flap_and_ne_recovers_from_a_sh
     assert (len(nights), all(night.champion for night in nights)) == (30, True)
     assert changes <= 3
     assert max(ne[15:18]) > np.mean(ne[10:15]) + 0.04
-    assert np.mean(ne[-3:]) < np.mean(ne[10:15]) + 0.02
+
+    # It has recovered when it does about as well as a project that never saw the old tastes.
+    fresh = reconfigure(
+        config,
+        workspace="fresh",
+        output="fresh-lists",
+        events={"ignore": {"periods": [{"from": before.date(0), "to": before.date(21)}]}},
+    )
+    assert ne[-1] < min(candidate.ne for candidate in nightrank.run(fresh).candidates) + 0.01
 
 
 @needs_data("online_retail")

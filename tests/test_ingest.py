@@ -118,6 +118,32 @@ def test_an_ambiguous_date_is_not_guessed(tmp_path, inputs_of):
     assert stored_events(inputs)[0][2] == "2024-02-01 00:00:00"
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "number", "time"),
+    [
+        (",", '"1,200.5"', "1 Mar 2024"),
+        (";", "1200,5", "01.03.2024 00:00"),
+        (";", "1.200,5", "Mar 1, 2024"),
+        (";", "1200.5", "20240301"),
+    ],
+)
+def test_numbers_and_dates_as_spreadsheets_write_them(tmp_path, history_of, delimiter, number, time):
+    log = f"user|item|time|paid\nu|i|{time}|{number}\n".replace("|", delimiter)
+    files = {"items.csv": f"item|price\ni|{number}\n".replace("|", delimiter)}
+    history = history_of(
+        text_project(tmp_path, log, files, events={"where": "paid = 1200.5"}, items={"path": "items.csv"})
+    )
+    assert (str(day_date(history.day)), history.items.versions["price"].to_pylist()) == ("2024-03-02", [1200.5])
+
+
+def test_an_attribute_of_ambiguous_dates_is_not_taken_for_a_category(tmp_path, history_of):
+    log, files = "user,item,time\nu,i,2024-03-01\n", {"items.csv": "item,added\ni,01/02/2024\n"}
+    with pytest.raises(DataError, match="time_format"):
+        history_of(text_project(tmp_path, log, files, items={"path": "items.csv"}))
+    history = history_of(text_project(tmp_path, log, files, items={"path": "items.csv", "time_format": "%d/%m/%Y"}))
+    assert str(day_date(history.items.versions["added"][0].as_py())) == "2024-02-01"
+
+
 def test_ids_keep_their_spelling(tmp_path, history_of):
     odd = ["007", "07", "7", "NA", "1e5", str(2**53), str(2**53 + 1), "12345678901234567890"]
     log = "user,item,time\n" + "1,7,2024-03-01\n" * 100_000 + "".join(f"1,{item},2024-03-01\n" for item in odd)

@@ -4,7 +4,6 @@ import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel
 from nightrank.components.recall.channel import Pairs
-from nightrank.config.schema import POSITIVE
 from nightrank.feature_store.aggregates import pair_keys
 from nightrank.feature_store.counters import DECAY, HALF_LIVES
 from nightrank.feature_store.snapshot import Snapshot
