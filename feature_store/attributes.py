@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from nightrank.config.inputs import ColumnKind
 from nightrank.errors import DataError
 from nightrank.feature_store.casts import as_number, as_text, as_time, is_number, is_plausible
-from nightrank.feature_store.database import Database, identifier
+from nightrank.feature_store.database import Database, identifier, literal
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.side_tables import LoadedTable
 
 MAX_TAGS = 64
 _NAMES_AN_ID = re.compile(r"(^|[_\W])(id|code|zip|zipcode|postcode|sku)$")
+_NUMERAL = r"[-+]?[\d,]*\.?\d*(e[-+]?\d+)?"
+_DAY_OR_MONTH_FIRST = r"^\d\d?[-/]\d\d?[-/](\d\d){1,2}( |$)"
 _MISSING = "('na', 'n/a', 'null', 'none', 'nan', '-', '#n/a', '#div/0!', '#value!', '#ref!', '\\n')"
 
 
@@ -61,7 +63,8 @@ def _kind_of(db: Database, table: LoadedTable, name: str) -> ColumnKind:
         return "date"
     if is_number(sql_type) and not _NAMES_AN_ID.search(name):
         return "number"
-    dated = "true" if table.settings.time_format else "NOT regexp_full_match(value, '[-+.,\\d]*e?[-+]?\\d*')"
+    dated = "true" if table.settings.time_format else f"NOT regexp_full_match(value, {literal(_NUMERAL)})"
+    number, time = as_number("value", table.decimal_comma), as_time("value", "VARCHAR", table.settings.time_format)
     [(rows, distinct, numbers, dates, separated, slashed)] = db.execute(f"""
         WITH cells AS (
             SELECT {as_text(column, sql_type)} AS value, count(*) AS rows FROM {table.name} GROUP BY ALL
@@ -69,12 +72,10 @@ def _kind_of(db: Database, table: LoadedTable, name: str) -> ColumnKind:
         SELECT
             coalesce(sum(rows), 0),
             count(*),
-            sum(rows) FILTER (try_cast({as_number("value", table.decimal_comma)} AS DOUBLE) NOT NULL AND NOT regexp_matches(value, '^0\\d')),
-            sum(rows) FILTER (
-                CASE WHEN {dated} OR value LIKE '____-%' OR value LIKE '%.%.%'
-                THEN {as_time("value", "VARCHAR", table.settings.time_format)} IS NOT NULL END),
+            sum(rows) FILTER (try_cast({number} AS DOUBLE) NOT NULL AND NOT regexp_matches(value, '^0[0-9]')),
+            sum(rows) FILTER (CASE WHEN {dated} THEN {time} NOT NULL END),
             count(*) FILTER (regexp_matches(value, '[|,;]')),
-            sum(rows) FILTER (regexp_matches(value, '^\\d\\d?[-/]\\d\\d?[-/](\\d\\d){{1,2}}( |$)'))
+            sum(rows) FILTER (regexp_matches(value, {literal(_DAY_OR_MONTH_FIRST)}))
         FROM cells WHERE lower(value) NOT IN {_MISSING}
     """).fetchall()
     if rows == 0:

@@ -78,7 +78,8 @@ def create_pairs(db: Database, labelled: bool) -> None:
         SELECT
             user, item, settled_day AS day, {counts},
             coalesce(max(time) FILTER (label = 1), max(time)) AS time,
-            (1e6 * pow(0.5, (day_end - max(if(label = 1, time, 0))) / {LATE_HALF_LIFE_HOURS * 3600e6}))::INTEGER AS lateness
+            (1e6 * pow(0.5, (day_end - max(if(label = 1, time, 0))) / {LATE_HALF_LIFE_HOURS * 3600e6}))::INTEGER
+                AS lateness
         FROM log JOIN day_ends USING (settled_day)
         WHERE label = 1 OR (trusted AND label = 0)
         GROUP BY user, item, settled_day, day_end

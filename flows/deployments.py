@@ -1,6 +1,7 @@
 """The flows that `nightrank serve` offers. Each run reads the config afresh."""
 
 import datetime
+import logging
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -13,6 +14,9 @@ from nightrank.config import Config, load_config
 from nightrank.errors import ConfigError, DataError
 from nightrank.flows.backfill import Backfill, run_backfill
 from nightrank.flows.nightly import Request, run_night
+
+# Each run is a process of its own, whose progress goes to its page in Prefect.
+logging.getLogger("nightrank").setLevel(logging.INFO)
 
 
 @flow(name="nightly", persist_result=False)

@@ -34,6 +34,8 @@ def serve(config: Config, path: Path | None, prefect_port: int, mlflow_port: int
 
 @contextmanager
 def _servers(config: Config, prefect_port: int, mlflow_port: int) -> Iterator[None]:
+    # A service's output is its log, so Prefect may report each run there.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO")
     home = configure_client(config)
     with ExitStack() as stack:
         server = None

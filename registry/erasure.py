@@ -28,7 +28,7 @@ def finish_erasure(db: Database, config: Config, output: Output, registry: Regis
     if forgotten.erased:
         return removed
     removed["events"] = erase_from_events(db, config)
-    removed["cached fits"] = forget_fits(config, before=2**30)
+    forget_fits(config, before=2**30)
     shutil.rmtree(config.workspace_path / "warm", ignore_errors=True)
     for record in records_of(config, "users").values():
         removed["attribute rows"] += _erase_rows(record, "row:id", forgotten)

@@ -51,6 +51,7 @@ class Night(BaseModel):
     experiment: Experiment | None = None
     arm_model: ModelRef | None = None
     waived: list[str] = []
+    top_n: int = 0
     distinct_items: int = 0
     users: int = 0
     rows: int = 0

@@ -39,7 +39,7 @@ def publish_lists(lineup: Lineup, night: Night, output: Output, spread: Spread, 
             night.rows += len(shard.rows)
             night.short_lists += shard.short_lists
             listed[shard.items] = True
-        night.distinct_items = int(listed.sum())
+        night.top_n, night.distinct_items = config.ranking.top_n, int(listed.sum())
         if complaint := _collapse(night, output.latest(before=night.date), config):
             if check_coverage:
                 raise DataError(f"{COVERAGE}: {complaint} To publish them all the same, run with --accept {COVERAGE}.")
@@ -80,8 +80,8 @@ def publish_vectors(recall: Recall, night: Night) -> None:
 
 
 def _collapse(night: Night, previous: Night | None, config: Config) -> str | None:
-    """A fall back to a channel narrows the lists by its nature, and must still be published."""
-    if previous is None or (previous.model and not night.model):
+    """A fall back to a channel, or a lower `top_n`, narrows the lists by its nature."""
+    if previous is None or (previous.model and not night.model) or previous.top_n > night.top_n:
         return None
     if night.distinct_items >= config.validation.min_coverage_ratio * previous.distinct_items:
         return None

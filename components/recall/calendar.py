@@ -69,10 +69,8 @@ class FitCalendar:
         return arrays
 
 
-def forget_fits(config: Config, before: int) -> int:
-    """Remove the cached fits whose cutoff is before a day, and count them."""
-    fits = (config.workspace_path / "recall").glob("*.npz")
-    old = [path for path in fits if int(path.name.partition("-")[2].rpartition("-")[0]) < before]
-    for path in old:
-        path.unlink()
-    return len(old)
+def forget_fits(config: Config, before: int) -> None:
+    """Remove the cached fits whose cutoff is before a day."""
+    for path in (config.workspace_path / "recall").glob("*.npz"):
+        if int(path.name.partition("-")[2].rpartition("-")[0]) < before:
+            path.unlink()

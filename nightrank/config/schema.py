@@ -14,8 +14,6 @@ from nightrank.environment import available_cores
 from nightrank.errors import did_you_mean
 from nightrank.files import Location, locate
 
-__all__ = ["Section"]
-
 DEFAULT_MODELS = ("lr", "fm", "gbdt", "gbdt_lr", "mlr", "lorentz_fm", "blend")
 POSITIVE = "positive"
 """Among the kinds of event, the label's own positives."""
