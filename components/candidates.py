@@ -15,6 +15,7 @@ from nightrank.components.models.blend import Blend
 from nightrank.components.models.learner import Fit, Learner, Lesson
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.training_set import Splits, TrainingSet
+from nightrank.components.warm_starts import WarmStarts
 from nightrank.config import Config
 from nightrank.errors import ModelError
 
@@ -52,6 +53,11 @@ class Failure:
     name: str
     reason: str
 
+    @classmethod
+    def of(cls, name: str, error: Exception) -> "Failure":
+        log.debug("%s failed", name, exc_info=True)
+        return cls(name, str(error).strip().partition("\n")[0] or type(error).__name__)
+
 
 def share_threads(learners: Sequence[Learner], threads: int) -> list[int]:
     """One each, and what is left over to those that can use more."""
@@ -61,21 +67,31 @@ def share_threads(learners: Sequence[Learner], threads: int) -> list[int]:
 
 
 def train_candidate(
-    name: str, learner: Learner, data: TrainingSet, splits: Splits, config: Config, threads: int
+    name: str,
+    learner: Learner,
+    data: TrainingSet,
+    splits: Splits,
+    config: Config,
+    threads: int,
+    warm: WarmStarts | None = None,
 ) -> Candidate | Failure:
     assert data.valid is not None and data.test is not None
     started = time.perf_counter()
     try:
-        fit = learner.fit(Lesson(data.train, data.encoder.field_starts, data.valid, (), config.seed, threads))
+        lesson = _lesson(data, config, threads)
+        fit = learner.fit(warm.continued(name, learner, lesson) if warm else lesson)
         predictor = _undo_sampling(fit, data)
-        member = Member(name, learner, fit, predictor, predictor.logits(data.valid), predictor.logits(data.test))
+        member = Member(
+            name, fit.chosen(learner), fit, predictor, predictor.logits(data.valid), predictor.logits(data.test)
+        )
         if not np.isfinite(member.test_logits).all():
             raise ModelError("its scores are not finite")
+        if warm:
+            warm.keep(learner, lesson, fit.memory)
         calibrator = fit_calibrator(member.valid_logits[None], data.valid.labels)
-        return _candidate(name, learner, (member,), calibrator, data, splits, config, started)
+        return _candidate(name, member.learner, (member,), calibrator, data, splits, config, started)
     except Exception as error:  # One failed candidate must not fail the night.
-        log.debug("%s failed", name, exc_info=True)
-        return Failure(name, str(error).strip().partition("\n")[0] or type(error).__name__)
+        return Failure.of(name, error)
 
 
 def blend_candidates(
@@ -94,10 +110,14 @@ def blend_candidates(
     return _candidate(name, blend, tuple(members[at] for at in chosen), calibrator, data, splits, config, started)
 
 
-def refit_member(member: Member, data: TrainingSet, config: Config, threads: int) -> Predictor | None:
-    """For the rounds already chosen. None if it fails."""
+def refit_member(
+    member: Member, data: TrainingSet, config: Config, threads: int, known_rows: int = 0
+) -> Predictor | None:
+    """For the rounds already chosen; a warm start goes on after the `known_rows`. None if it fails."""
     try:
-        lesson = Lesson(data.train, data.encoder.field_starts, None, member.fit.rounds, config.seed, threads)
+        lesson = replace(_lesson(data, config, threads), rounds=member.fit.rounds)
+        if member.fit.memory:
+            lesson = replace(lesson, train=data.train.take(slice(known_rows, None)), memory=member.fit.memory)
         return _undo_sampling(member.learner.fit(lesson), data)
     except Exception:  # The held-out model is published instead.
         log.debug("refitting %s failed", member.name, exc_info=True)
@@ -130,6 +150,10 @@ def refitted_model(
     if loss > 1.02 * held_out or abs(level) > 1:
         return None
     return replace(model, predictor=Predictor.weighted([model.predictor], [1.0], level))
+
+
+def _lesson(data: TrainingSet, config: Config, threads: int) -> Lesson:
+    return Lesson(data.train, data.encoder.field_starts, data.valid, (), config.seed, threads, data.encoder)
 
 
 def _undo_sampling(fit: Fit, data: TrainingSet) -> Predictor:

@@ -6,11 +6,13 @@ would need many more slots for the same detail, and each slot is one more weight
 Slot 0 belongs to no feature and is active in every row: it is the bias.
 """
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 from pydantic import BaseModel
@@ -18,6 +20,8 @@ from pydantic import BaseModel
 from nightrank.arrays import Array, Floats, Ints, kernel, offsets_of, owners_of
 from nightrank.components.kernels.vector import count_up_to
 from nightrank.components.scoring.rows import MISSING, Encoded, Rows, Side
+from nightrank.components.vocabulary import Vocabulary as Vocabulary
+from nightrank.components.vocabulary import slot_rows, without_weights
 from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame, memberships
 
@@ -26,6 +30,8 @@ _QUANTILE_ROWS = 50_000
 _IDS = ("user_id", "item_id")
 _TREE_CATEGORIES = 100
 """Trees leave features with more values than this to their counters."""
+_TREE_TAGS = 128
+"""In a flat table, trees get a column for each of this many of a feature's commonest tags."""
 
 
 @dataclass(frozen=True)
@@ -66,48 +72,32 @@ class Examples:
         )
 
 
-class Vocabulary(BaseModel):
-    values: list[str]
-    """Most frequent first."""
-    tags: bool
-    for_trees: bool
-
-    @cached_property
-    def places(self) -> dict[str, int]:
-        return {value: place for place, value in enumerate(self.values, 1)}
-
-    def encode(self, column: pa.Array) -> scipy.sparse.csr_array:
-        """A row's values share a weight of one. A row with none gets the first slot."""
-        offsets, codes, dictionary = memberships(column)
-        used = np.flatnonzero(np.bincount(codes))
-        places = np.zeros(len(dictionary), np.int32)
-        places[used] = [self.places.get(value, 0) for value in dictionary.take(used).to_pylist()]
-        sizes = np.maximum(np.diff(offsets), 1)
-        slots = np.zeros(sizes.sum(), np.int32)
-        slots[np.repeat(np.diff(offsets) > 0, sizes)] = places[codes]
-        weights = np.repeat((1 / sizes).astype(np.float32), sizes)
-        return _csr(weights, slots, offsets_of(sizes), len(self.values) + 1)
-
-
 class SideEncoder(BaseModel):
     knots: dict[str, list[float]]
     vocabularies: dict[str, Vocabulary]
 
     @classmethod
-    def fit(cls, frame: Frame, rows: Ints, sample: Ints, knots: int, min_count: int) -> "SideEncoder":
-        """`rows` points to the frame from every training row, and `sample` from some."""
+    def fit(
+        cls, frame: Frame, rows: Ints, sample: Ints, knots: int, min_count: int, counters: bool = True
+    ) -> "SideEncoder":
+        """`rows` points to the frame from every training row, and `sample` from some.
+
+        Without `counters` to stand in for features of many values, trees see them all.
+        """
         sampled = frame.numbers.take(sample, axis=0).T
         numbers = {name: _knots(values, knots) for name, values in zip(frame.names, sampled, strict=True)}
         uses = np.bincount(rows, minlength=len(frame))
         vocabularies = {}
         for name, column in frame.categories.items():
-            offsets, codes, dictionary = memberships(column)
+            offsets, codes, dictionary = memberships(without_weights(column)[0])
             counts = np.bincount(codes, uses[owners_of(offsets)], len(dictionary))
             kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
+            tags = pa.types.is_list(column.type)
             vocabularies[name] = Vocabulary(
                 values=dictionary.take(kept).to_pylist(),
-                tags=pa.types.is_list(column.type),
-                for_trees=name not in _IDS and len(kept) <= _TREE_CATEGORIES,
+                tags=tags,
+                for_trees=not counters or (name not in _IDS and len(kept) <= _TREE_CATEGORIES),
+                tree_tags=min(len(kept), _TREE_TAGS) if tags and not counters else 0,
             )
         return cls(knots=numbers, vocabularies=vocabularies)
 
@@ -122,7 +112,19 @@ class SideEncoder(BaseModel):
         return [
             *self.knots,
             *(name for name, vocabulary in self.vocabularies.items() if vocabulary.for_trees),
+            *(f"{name}={tag}" for name, each in self.vocabularies.items() for tag in each.values[: each.tree_tags]),
         ]
+
+    @property
+    def slot_keys(self) -> list[Array]:
+        """For each feature, a hash of what each of its slots stands for."""
+        meanings = {name: [f"{at} of {len(knots)}" for at in range(len(knots))] for name, knots in self.knots.items()}
+        meanings |= {name: vocabulary.values for name, vocabulary in self.vocabularies.items()}
+        keys = []
+        for name, values in meanings.items():
+            hashes = np.append(np.uint64(0), pd.util.hash_array(np.array(values, object), categorize=False))
+            keys.append(pd.util.hash_array(hashes ^ np.uint64(zlib.crc32(name.encode()) + 1)))
+        return keys
 
     @cached_property
     def knot_matrix(self) -> Floats:
@@ -140,16 +142,28 @@ class SideEncoder(BaseModel):
         dense = np.empty((len(frame), len(self.dense_names)), np.float32)
         _bin(frame.numbers, columns, self.knot_matrix, starts, slots, weights, dense)
         offsets = np.arange(len(frame) + 1) * slots.shape[1]
-        sparse = _csr(weights.ravel(), slots.ravel(), offsets, starts[len(columns)] if self.vocabularies else all_slots)
+        sparse = slot_rows(
+            weights.ravel(), slots.ravel(), offsets, starts[len(columns)] if self.vocabularies else all_slots
+        )
         if not self.vocabularies:
             return Encoded(sparse, dense)
 
         fields = {name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items()}
-        for at, name in list(enumerate(self.dense_names))[len(columns) :]:
-            # Of several tags, trees see the rarest.
-            dense[:, at] = np.maximum.reduceat(fields[name].indices, fields[name].indptr[:-1])
+        # Of several tags, trees see the rarest.
+        for_trees = [
+            np.maximum.reduceat(fields[name].indices, fields[name].indptr[:-1])
+            for name, each in self.vocabularies.items()
+            if each.for_trees
+        ]
+        for_trees += [
+            fields[name][:, 1 : 1 + each.tree_tags].toarray()
+            for name, each in self.vocabularies.items()
+            if each.tree_tags
+        ]
+        if for_trees:
+            dense[:, len(columns) :] = np.column_stack(for_trees)
         sparse = scipy.sparse.hstack([sparse, *fields.values()], format="csr")
-        return Encoded(_csr(sparse.data, sparse.indices, sparse.indptr, all_slots), dense)
+        return Encoded(slot_rows(sparse.data, sparse.indices, sparse.indptr, all_slots), dense)
 
     def require(self, frame: Frame) -> None:
         missing = (self.knots.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
@@ -182,6 +196,15 @@ class Encoder(BaseModel):
         return offsets_of(np.array([1, *(size for side in self.sides for size in side.sizes)])).astype(np.int32)
 
     @property
+    def field_names(self) -> list[str]:
+        return ["", *(name for side in self.sides for name in (*side.knots, *side.vocabularies))]
+
+    @cached_property
+    def slot_keys(self) -> Array:
+        """They stay the same from one encoder to the next, where slot numbers do not."""
+        return np.concatenate([np.zeros(1, np.uint64), *(keys for side in self.sides for keys in side.slot_keys)])
+
+    @property
     def dense_names(self) -> list[str]:
         return [name for side in self.sides for name in side.dense_names]
 
@@ -202,12 +225,6 @@ def _knots(values: Floats, count: int) -> list[float]:
         levels = np.sin(np.linspace(0.04, np.pi / 2 - 0.04, count)) ** 2
         distinct = np.unique(distinct[np.searchsorted(np.cumsum(rows), rows.sum() * levels)])
     return distinct.tolist() or [0.0]
-
-
-def _csr(values: Floats, slots: Array, offsets: Array, width: int) -> scipy.sparse.csr_array:
-    index = np.int32 if offsets[-1] < 2**31 else np.int64
-    arrays = values, slots.astype(index, copy=False), offsets.astype(index, copy=False)
-    return scipy.sparse.csr_array(arrays, (len(offsets) - 1, int(width)))
 
 
 @kernel

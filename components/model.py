@@ -8,10 +8,19 @@ import numpy as np
 
 from nightrank.arrays import Floats
 from nightrank.components.encoding import Encoder, Examples
-from nightrank.components.scoring.predictor import TERMS, Predictor
+from nightrank.components.models.catalog import load_class
+from nightrank.components.scoring.crosses import Crosses
+from nightrank.components.scoring.field_aware import FieldAware
+from nightrank.components.scoring.forest import Forest
+from nightrank.components.scoring.mixture import Mixture
+from nightrank.components.scoring.predictor import Predictor
+from nightrank.components.scoring.quadratic import Quadratic
+from nightrank.components.scoring.term import Term
 from nightrank.errors import ModelError
 
 FORMAT = 1
+
+_TERMS: dict[str, type[Term]] = {term.__name__: term for term in (Crosses, FieldAware, Forest, Mixture, Quadratic)}
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,12 @@ class Model:
     name: str
     encoder: Encoder
     predictor: Predictor
+
+    @property
+    def requirement(self) -> str:
+        """The package that loading it needs."""
+        deep = any(type(term).__name__ not in _TERMS for term in self.predictor.terms)
+        return "nightrank[deep]" if deep else "nightrank"
 
     def logits(self, examples: Examples) -> Floats:
         return self.predictor.logits(self.encoder.encode(examples))
@@ -49,7 +64,14 @@ class Model:
         terms = []
         for at, kind in enumerate(description["terms"]):
             with np.load(folder / f"term{at}.npz", allow_pickle=False) as arrays:
-                terms.append(TERMS[kind](**arrays))
+                terms.append(_term_class(kind).from_arrays(dict(arrays)))
         predictor = Predictor(tuple(terms), tuple(description["weights"]), description["intercept"])
         encoder = Encoder.model_validate_json((folder / "encoder.json").read_bytes())
         return cls(description["name"], encoder, predictor)
+
+
+def _term_class(kind: str) -> type[Term]:
+    try:
+        return _TERMS.get(kind) or load_class("deep.network.Network")
+    except ImportError as error:
+        raise ModelError(f"The model {error}") from error

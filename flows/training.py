@@ -21,6 +21,7 @@ from nightrank.components.models.learner import Learner
 from nightrank.components.recall.prerank import train_prerank
 from nightrank.components.recall.recall import PRERANK, wanted_channels
 from nightrank.components.training_set import Splits, encode_everything, encode_splits
+from nightrank.components.warm_starts import WarmStarts
 from nightrank.config import Config
 from nightrank.flows.steps import side_by_side, step
 
@@ -35,7 +36,7 @@ def train_all(splits: Splits | None, config: Config, night: date, predecessor: d
     if splits is None:
         return Trained([])
     data = step("encode", encode_splits, splits, config)
-    models = build_models(config.models)
+    models, warm = build_models(config.models), WarmStarts(config, splits, night, predecessor)
     # Trees take longest, so they start first.
     learners = sorted(
         ((name, m) for name, m in models.items() if isinstance(m, Learner)),
@@ -43,7 +44,7 @@ def train_all(splits: Splits | None, config: Config, night: date, predecessor: d
     )
     threads = share_threads([learner for _, learner in learners], config.threads)
     works: dict[str, Any] = {
-        f"train {name}": partial(train_candidate, name, learner, data, splits, config, share)
+        f"train {name}": partial(train_candidate, name, learner, data, splits, config, share, warm)
         for (name, learner), share in zip(learners, threads, strict=True)
     }
     if PRERANK in wanted_channels(config):
@@ -75,7 +76,7 @@ def refit(winner: Candidate, splits: Splits, config: Config) -> Model:
     threads = share_threads([member.learner for member in winner.members], config.threads)
     refits = side_by_side(
         {
-            f"refit {member.name}": partial(refit_member, member, data, config, share)
+            f"refit {member.name}": partial(refit_member, member, data, config, share, len(splits.train))
             for member, share in zip(winner.members, threads, strict=True)
         }
     )

@@ -36,7 +36,9 @@ def lesson_of(examples, threads=1):
     cut = len(examples) * 4 // 5
     train, valid = examples.take(np.arange(cut)), examples.take(np.arange(cut, len(examples)))
     encoder = Encoder.fit(train, min_count=5)
-    return encoder, Lesson(encoder.encode(train), encoder.field_starts, encoder.encode(valid), threads=threads)
+    return encoder, Lesson(
+        encoder.encode(train), encoder.field_starts, encoder.encode(valid), threads=threads, naming=encoder
+    )
 
 
 def allowed_of(excluded, eligible, groups=None, cap=0):

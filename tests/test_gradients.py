@@ -14,6 +14,7 @@ from nightrank.components.models.descent import Batch, vector_table
 from nightrank.components.recall import bpr
 
 X, BASE, RATE = np.array([1, 0.5, 1, 0.25], np.float32), -0.7, 0.1
+FIELDS = np.int32([0, 1, 1, 2])
 PAIRS = list(itertools.combinations(range(4), 2))
 
 
@@ -22,14 +23,18 @@ def triangle(u, v):
     return (1 - (-u0 * v0 + u @ v) - u0 - v0) / (u0 * v0)
 
 
-def one_step(learner, label, columns):
+def one_step(learner, label, columns, ratings=False):
     """The table before and after one row, with random values in `columns`."""
     rng = np.random.default_rng(0)
-    table = learner.start(SimpleNamespace(field_starts=[0, 4]), rng)
+    table = learner.start(SimpleNamespace(field_starts=[0, 1, 3, 4]), rng)
     table[:, columns] = rng.normal(0, 0.3, (4, len(columns)))
     before = table.copy()
     slots = np.pad(np.arange(4, dtype=np.uint32), (0, 64))
-    learner.step(table, Batch(np.array([0, 4], np.uint64), slots, X, np.float32([label]), np.arange(1), 1.0), BASE)
+    learner.step(
+        table,
+        Batch(np.array([0, 4], np.uint64), slots, X, np.float32([label]), np.arange(1), 1.0, ratings, FIELDS),
+        BASE,
+    )
     return torch.tensor(before, dtype=torch.float64, requires_grad=True), table
 
 
@@ -69,7 +74,7 @@ def test_factorisation_machines(name, pair, label, dim):
 def test_triangle_pooling_at_known_points(u, v, expected):
     table = np.zeros((2, 32), np.float32)
     table[:, 0] = u, v
-    term = MODELS["lorentz_fm"](dim=1).predictor(table, 0).terms[0]
+    term = MODELS["lorentz_fm"](dim=1).predictor(table, 0, None).terms[0]
     assert (term.vectors[0] * term.vectors[1] * term.signs).sum() == pytest.approx(expected, abs=1e-6)
 
 

@@ -43,7 +43,7 @@ def ne(predictor, rows):
     return measure(predictor.logits(rows), rows.labels, rows.user_rows).ne
 
 
-@pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"lr"}))
+@pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"lr", "ftrl"}))
 def test_a_planted_interaction_is_learned(fitted, name):
     _, lesson, fits = fitted
     assert ne(fits[name].predictor, lesson.valid) < ne(fits["lr"].predictor, lesson.valid) - 0.1 < 0.87

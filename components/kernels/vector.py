@@ -152,6 +152,11 @@ def count_bits(builder: Any, bits: Any) -> Any:
 
 
 @_primitive(_VECTOR, "v")
+def sqrt(builder: Any, vector: Any) -> Any:
+    return _llvm(builder, "llvm.sqrt.v16f32", _FLOATS, vector)
+
+
+@_primitive(_VECTOR, "v")
 def _nearest(builder: Any, vector: Any) -> Any:
     return _llvm(builder, "llvm.rint.v16f32", _FLOATS, vector)
 

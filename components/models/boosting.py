@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ _ROWS_AT_A_TIME = 131072
 _SKETCH_ROWS = 60_000
 _CHECK_EVERY = 5
 _FULL_WORD = 2**WORD - 1
+_GRAIN = 2**20
+"""Gradients are whole multiples of its inverse, so their sums are exact and the thread count changes no tree."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,9 @@ class Grown:
     curve: dict[int, float]
 
     @classmethod
-    def of(cls, booster: xgboost.Booster, widths: Sequence[int], curve: dict[int, float]) -> "Grown":
+    def of(cls, booster: xgboost.Booster, rows: Rows, curve: dict[int, float]) -> "Grown":
         trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        return cls(booster, trees, widths, curve)
+        return cls(booster, trees, [side.dense.shape[1] for side in rows.sides], curve)
 
     @property
     def importance(self) -> Array:
@@ -82,21 +84,18 @@ class Grown:
 
 
 def grow(lesson: Lesson, settings: dict[str, Any], max_trees: int) -> Grown:
-    """Boost log loss from the base logit, which the trees do not include."""
-    train = lesson.train
-    sample = train.joined(slice(None, None, -(-len(train) // _SKETCH_ROWS)))
-    shape = {"max_bin": settings["max_bin"], "nthread": lesson.threads}
-    bins = xgboost.QuantileDMatrix(sample, **shape)
-    matrices = [xgboost.QuantileDMatrix(_Blocks(rows), ref=bins, **shape) for rows in (train, lesson.valid) if rows]
-    booster = xgboost.Booster({**settings, **shape, "base_score": 0, "seed": lesson.seed}, matrices)
-    gradients, hessians = np.empty((2, len(train)), np.float32)
-    base_logit = np.float32(lesson.base_logit)
+    """Boost from the base logit, which the trees do not include."""
+    train, base_logit = lesson.train, np.float32(lesson.base_logit)
+    booster, matrices = _prepare(lesson, settings)
+    gradients, hessians = np.ones((2, len(train)), np.float32)
 
     def objective(margins: Array, _: object) -> tuple[Floats, Floats]:
+        if lesson.ratings:
+            return _grained(margins + base_logit - train.labels), hessians
         _derivatives(np.exp(-(margins + base_logit)), train.labels, gradients, hessians)
         return gradients, hessians
 
-    stopping = EarlyStopping(lesson.valid.labels, patience=4 * _CHECK_EVERY) if lesson.valid else None
+    stopping = EarlyStopping(lesson.valid.labels, lesson.ratings, patience=4 * _CHECK_EVERY) if lesson.valid else None
     trees = max_trees if stopping else lesson.rounds[0]
     for tree in range(1, trees + 1):
         booster.update(matrices[0], tree - 1, objective)
@@ -104,8 +103,35 @@ def grow(lesson: Lesson, settings: dict[str, Any], max_trees: int) -> Grown:
             stopping.improves(tree, booster.predict(matrices[1], output_margin=True) + base_logit)
             if stopping.exhausted:
                 break
-    widths = [side.dense.shape[1] for side in train.sides]
-    return Grown.of(booster[: stopping.best_round if stopping else trees], widths, stopping.curve if stopping else {})
+    return Grown.of(booster[: stopping.best_round if stopping else trees], train, stopping.curve if stopping else {})
+
+
+def bag(lesson: Lesson, settings: dict[str, Any], trees: int) -> Grown:
+    """Each tree fits the labels' distance from their mean, on a bootstrap sample of its own."""
+    booster, [matrix] = _prepare(replace(lesson, valid=None), settings)
+    rng, labels = np.random.default_rng(lesson.seed), lesson.train.labels
+    gaps = _grained(labels.mean() - labels)
+
+    def objective(*_: object) -> tuple[Floats, Floats]:
+        draws = np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels)).astype(np.float32)
+        return gaps * draws, draws
+
+    for tree in range(trees):
+        booster.update(matrix, tree, objective)
+    return Grown.of(booster, lesson.train, {})
+
+
+def _prepare(lesson: Lesson, settings: dict[str, Any]) -> tuple[xgboost.Booster, list[xgboost.QuantileDMatrix]]:
+    train = lesson.train
+    sample = train.joined(slice(None, None, -(-len(train) // _SKETCH_ROWS)))
+    shape = {"max_bin": settings["max_bin"], "nthread": lesson.threads}
+    bins = xgboost.QuantileDMatrix(sample, **shape)
+    matrices = [xgboost.QuantileDMatrix(_Blocks(rows), ref=bins, **shape) for rows in (train, lesson.valid) if rows]
+    return xgboost.Booster({**settings, **shape, "base_score": 0, "seed": lesson.seed}, matrices), matrices
+
+
+def _grained(gradients: Array) -> Floats:
+    return np.asarray(np.rint(gradients * _GRAIN) / _GRAIN, np.float32)
 
 
 class _Blocks(xgboost.DataIter):
@@ -147,8 +173,7 @@ def _leaves_in_order(tree: dict[str, Any]) -> tuple[list[int], dict[int, tuple[i
 
 @kernel
 def _derivatives(odds_against: Floats, labels: Array, gradients: Floats, hessians: Floats) -> None:
-    """Rounded to multiples of 2⁻²⁰, so that their sums are exact and the thread count changes no tree."""
-    one, grain = np.float32(1), np.float32(2**20)
+    one, grain = np.float32(1), np.float32(_GRAIN)
     for row in range(len(labels)):
         p = one / (one + odds_against[row])
         gradients[row] = np.rint((p - np.float32(labels[row])) * grain) / grain

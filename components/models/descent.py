@@ -6,7 +6,8 @@ table, and supplies the kernel that makes a pass over a batch.
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Annotated, NamedTuple
+from dataclasses import replace
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +15,7 @@ from pydantic import Field
 from nightrank.arrays import Array, Floats, Ints, Offsets, Scalar, blocks, inlined, kernel
 from nightrank.components.kernels.vector import LANES, SCRATCH, aligned_zeros, prefetch, whole_vectors
 from nightrank.components.models.learner import EarlyStopping, Fit, Learner, Lesson
+from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
 
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -22,9 +24,11 @@ Width = Annotated[int, Field(ge=1, le=SCRATCH // 2)]
 
 WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)
 """Places in the scalars that follow a slot's vector."""
+LEADER = VECTOR_SQUARES
+"""FTRL's z, in the place that only AdaGrad needs."""
 
 _BATCH_SLOTS = 1 << 17
-_AHEAD = 48
+AHEAD = 48
 _RECENCY = 0.5
 
 
@@ -39,13 +43,20 @@ class Batch(NamedTuple):
     """Their numbers in the training set."""
     pace: float
     """Scales the learning rates. It falls through each epoch, so the last rows leave little noise."""
+    ratings: bool
+    field_of_slot: Ints
 
 
 class SparseLearner(Learner):
+    moves: ClassVar[tuple[dict[str, float], ...]] = ({"learning_rate": 3},)
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"learning_rate": (0.003, 2), "l2": (1e-6, 0.1)}
+
     learning_rate: Rate = 0.05
     l2: Penalty = 0.0
     """On the weights of the slots in each row."""
-    max_epochs: Annotated[int, Field(ge=1)] = 50
+    max_epochs: Annotated[int, Field(ge=1)] = 100
+    warm_start: bool = False
+    """Continue from the night before, on the days that it had not trained on."""
 
     @abstractmethod
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
@@ -55,57 +66,72 @@ class SparseLearner(Learner):
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None: ...
 
     @abstractmethod
-    def predictor(self, table: Floats, base_logit: float) -> Predictor:
+    def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         """A copy of the model as it stands."""
 
-    def fit(self, lesson: Lesson) -> Fit:
+    def batches(self, lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch]:
+        return shuffled_batches(lesson, rng)
+
+    def train(self, lesson: Lesson) -> Fit:
         table, base_logit = self.start(lesson, np.random.default_rng(lesson.seed)), lesson.base_logit
-        return descend(
-            lesson,
-            self.max_epochs,
-            lambda batch: self.step(table, batch, base_logit),
-            lambda: self.predictor(table, base_logit),
-        )
+        keys = lesson.naming.slot_keys if lesson.naming and (self.warm_start or lesson.memory) else None
+        if lesson.memory and keys is not None:
+            lesson.memory.restore(table, keys)
+            base_logit = lesson.memory.base_logit
+
+        def epoch(rng: np.random.Generator) -> Fit:
+            for batch in self.batches(lesson, rng):
+                self.step(table, batch, base_logit)
+            memory = None if keys is None else Memory(keys, table.copy(), base_logit)
+            return Fit(self.predictor(table, base_logit, lesson), (), {}, memory=memory)
+
+        return descend(lesson, self.max_epochs, epoch)
 
 
-def descend(lesson: Lesson, max_epochs: int, step: Callable[[Batch], None], current: Callable[[], Predictor]) -> Fit:
+def descend(lesson: Lesson, max_epochs: int, epoch: Callable[[np.random.Generator], Fit]) -> Fit:
+    """`epoch` makes one pass, and returns a copy of the model as it then stands."""
     rng = np.random.default_rng([lesson.seed, 1])
-    stopping = EarlyStopping(lesson.valid.labels, patience=2) if lesson.valid else None
-    for epoch in range(1, 1 + (max_epochs if stopping else lesson.rounds[-1])):
-        for batch in shuffled_batches(lesson, rng):
-            step(batch)
-        if stopping and lesson.valid:
-            predictor = current()
-            if stopping.improves(epoch, predictor.logits(lesson.valid)):
-                best = predictor
-            if stopping.exhausted:
-                break
-    return Fit(best, (stopping.best_round,), stopping.curve) if stopping else Fit(current(), lesson.rounds[-1:], {})
+    if not lesson.valid:
+        for _ in range(lesson.rounds[-1]):
+            best = epoch(rng)
+        return replace(best, rounds=lesson.rounds[-1:])
+    stopping = EarlyStopping(lesson.valid.labels, lesson.ratings, patience=2)
+    for number in range(1, 1 + max_epochs):
+        fit = epoch(rng)
+        if stopping.improves(number, fit.predictor.logits(lesson.valid)):
+            best = fit
+        if stopping.exhausted:
+            break
+    return replace(best, rounds=(stopping.best_round,), curve=stopping.curve)
 
 
-def shuffled_batches(lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch]:
-    """One epoch, joined from the three sides a batch at a time so that it stays in the cache."""
+def shuffled_batches(lesson: Lesson, rng: np.random.Generator, size: int | None = None) -> Iterator[Batch]:
+    """One epoch. Newer rows tend to come later, so they have the last word."""
+    rows = len(lesson.train)
+    order = np.argsort(rng.random(rows) + np.linspace(0, _RECENCY, rows)) if lesson.by_time else rng.permutation(rows)
+    for batch in batches_in(order, lesson, size):
+        # Now and then a value is hidden, so that the slots for unseen values are trained too.
+        slots, count = batch.slots, int(batch.offsets[-1])
+        hidden = rng.integers(count, size=count // 200)
+        slots[hidden] = lesson.field_starts[lesson.field_of_slot[slots[hidden]]]
+        yield batch
+
+
+def batches_in(order: Offsets, lesson: Lesson, size: int | None = None) -> Iterator[Batch]:
+    """These rows, joined from the three sides a batch at a time so that they stay in the cache."""
     train = lesson.train
     sides = tuple((side.sparse.indptr, side.sparse.indices, side.sparse.data) for side in train.sides)
     longest = sum(int(np.diff(offsets).max()) for offsets, _, _ in sides)
-    size = max(1, min(_BATCH_SLOTS // longest, len(train) // 32))
-    slots, values = np.zeros(size * longest + _AHEAD, np.uint32), np.empty(size * longest, np.float32)
-    # Newer rows tend to come later, so they have the last word.
-    order = np.argsort(rng.random(len(train)) + np.linspace(0, _RECENCY, len(train)))
+    size = size or max(1, min(_BATCH_SLOTS // longest, len(train) // 32))
+    slots, values = np.zeros(size * longest + AHEAD, np.uint32), np.empty(size * longest, np.float32)
     for block in blocks(len(order), size):
         rows = order[block]
         offsets = np.zeros(len(rows) + 1, np.uint64)
-        _gather(
-            sides,
-            np.column_stack([train.user_rows[rows], train.item_rows[rows], rows]),
-            offsets,
-            slots,
-            values,
+        _gather(sides, np.column_stack([train.user_rows[rows], train.item_rows[rows], rows]), offsets, slots, values)
+        labels = train.labels[rows].astype(np.float32)
+        yield Batch(
+            offsets, slots, values, labels, rows, 1 - block.start / len(order), lesson.ratings, lesson.field_of_slot
         )
-        # Now and then a value is hidden, so that the slots for unseen values are trained too.
-        hidden = rng.integers(offsets[-1], size=int(offsets[-1]) // 200)
-        slots[hidden] = lesson.field_starts[np.searchsorted(lesson.field_starts, slots[hidden], "right") - 1]
-        yield Batch(offsets, slots, values, train.labels[rows].astype(np.float32), rows, 1 - block.start / len(order))
 
 
 def vector_table(slots: int, dim: int, scale: float, rng: np.random.Generator) -> Floats:
@@ -121,7 +147,7 @@ def vector_table(slots: int, dim: int, scale: float, rng: np.random.Generator) -
 @inlined
 def fetch_ahead(table: Floats, slots: Array, at: int) -> None:
     """Ask for a row that will be needed soon. A batch's slots run on far enough for this."""
-    row = slots[at + np.uint64(_AHEAD)] * table.shape[1]
+    row = slots[at + np.uint64(AHEAD)] * table.shape[1]
     prefetch(table, row)
     prefetch(table, row + table.shape[1] - 1)
 
@@ -133,10 +159,28 @@ def residual(logit: Scalar, label: Scalar) -> Scalar:
 
 
 @inlined
+def loss_gradient(logit: Scalar, label: Scalar, ratings: bool) -> Scalar:
+    return logit - label if ratings else residual(logit, label)
+
+
+@inlined
 def step_weight(table: Floats, slot: int, scalars: int, gradient: Scalar, rate: Scalar, l2: Scalar) -> None:
     gradient += l2 * table[slot, scalars + WEIGHT]
     table[slot, scalars + WEIGHT_SQUARES] += gradient * gradient
     table[slot, scalars + WEIGHT] -= rate * gradient / np.sqrt(table[slot, scalars + WEIGHT_SQUARES])
+
+
+@inlined
+def follow_leader(
+    table: Floats, slot: int, scalars: int, gradient: Scalar, rate: Scalar, l1: Scalar, l2: Scalar
+) -> None:
+    """FTRL-Proximal (McMahan 2013) with β = 1. The accumulator starts at one, so it holds 1 + n."""
+    one, before = np.float32(1), table[slot, scalars + WEIGHT_SQUARES]
+    after = table[slot, scalars + WEIGHT_SQUARES] = before + gradient * gradient
+    root = np.sqrt(after - one)
+    pull = (root - np.sqrt(before - one)) / rate * table[slot, scalars + WEIGHT]
+    z = table[slot, scalars + LEADER] = table[slot, scalars + LEADER] + gradient - pull
+    table[slot, scalars + WEIGHT] = (min(max(z, -l1), l1) - z) / ((one + root) / rate + l2)
 
 
 @kernel

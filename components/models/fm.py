@@ -1,10 +1,25 @@
 """The factorisation machine (Rendle 2010): b + Σ wᵢxᵢ + ½(‖Σ vᵢxᵢ‖² - Σ ‖vᵢxᵢ‖²)."""
 
+from typing import ClassVar, Literal
+
 import numpy as np
 
-from nightrank.arrays import Floats, Scalar, kernel
-from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
+from nightrank.arrays import Floats, Scalar, inlined, kernel
+from nightrank.components.kernels.vector import (
+    LANES,
+    aligned_zeros,
+    load,
+    maximum,
+    minimum,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    total,
+    whole_vectors,
+)
 from nightrank.components.models.descent import (
+    LEADER,
     VECTOR_SQUARES,
     WEIGHT,
     Batch,
@@ -13,7 +28,8 @@ from nightrank.components.models.descent import (
     SparseLearner,
     Width,
     fetch_ahead,
-    residual,
+    follow_leader,
+    loss_gradient,
     step_weight,
     vector_table,
 )
@@ -21,27 +37,86 @@ from nightrank.components.models.learner import Lesson
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 
+_VECTOR_BETA = 0.1
 
-class FactorisationMachine(SparseLearner):
+
+class VectorLearner(SparseLearner):
+    """The settings that FM, FFM and LorentzFM share."""
+
+    moves: ClassVar[tuple[dict[str, float], ...]] = (
+        {"vector_l2": 0.3},
+        {"vector_rate": 3},
+        {"learning_rate": 3},
+        {"vector_l2": 0.55},
+    )
+    ranges: ClassVar[dict[str, tuple[float, float]]] = SparseLearner.ranges | {
+        "dim": (4, 64),
+        "vector_rate": (0.001, 1),
+        "vector_l2": (1e-5, 0.5),
+    }
+
     dim: Width = 16
     vector_rate: Rate = 0.005
     """The learning rate of the vectors."""
     vector_l2: Penalty = 0.02
     init_scale: Rate = 0.01
 
+    def suited(self, lesson: Lesson) -> dict[str, float]:
+        """A step moves every pair in the row, so wide rows need short steps."""
+        return {"vector_rate": min(0.1, 0.4 / lesson.row_weight)}
+
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         return vector_table(lesson.field_starts[-1], self.dim, self.init_scale, rng)
-
-    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, *self.step_settings(base_logit, batch.pace))
 
     def step_settings(self, base_logit: float, pace: float) -> Floats:
         rate, vector_rate = pace * self.learning_rate, pace * self.vector_rate
         return np.array([base_logit, rate, self.l2, vector_rate, self.vector_l2], np.float32)
 
-    def predictor(self, table: Floats, base_logit: float) -> Predictor:
-        linear, vectors = table[:, WEIGHT - LANES].copy(), table[:, : self.dim].copy()
+
+class FactorisationMachine(VectorLearner):
+    optimizer: Literal["adagrad", "ftrl"] = "adagrad"
+    l1: Penalty = 0.0
+    """Under FTRL, on the weights."""
+    vector_l1: Penalty = 0.0
+
+    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
+        """Under FTRL a row goes on with each coordinate's z and n. z starts where it gives the random vector."""
+        plain, width = super().start(lesson, rng), whole_vectors(self.dim)
+        if self.optimizer == "adagrad":
+            return plain
+        table: Floats = aligned_zeros(len(plain), 3 * width + LANES)
+        table[:, : width + LEADER] = plain[:, : width + LEADER]
+        table[:, width + LANES : -width] = -plain[:, :width] * (_VECTOR_BETA / self.vector_rate)
+        return table
+
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
+        if self.optimizer == "adagrad":
+            _step(table, batch, *self.step_settings(base_logit, batch.pace))
+        else:
+            _ftrl_step(table, batch, *self.step_settings(base_logit, 1), *np.float32([self.l1, self.vector_l1]))
+
+    def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
+        linear, vectors = table[:, whole_vectors(self.dim) + WEIGHT].copy(), table[:, : self.dim].copy()
         return Predictor.of(Quadratic(linear, vectors, np.ones(self.dim, np.float32)), intercept=base_logit)
+
+
+@inlined
+def _forward(table: Floats, width: int, batch: Batch, row: int, logit: Scalar, sums: Floats) -> tuple[Scalar, Scalar]:
+    """The loss's gradient in the logit, and ‖Σvx‖². Leaves Σvx in `sums`."""
+    slots, values, start, stop = batch.slots, batch.values, batch.offsets[row], batch.offsets[row + 1]
+    for at in range(start, stop):
+        fetch_ahead(table, slots, at)
+        logit += values[at] * table[slots[at], width + WEIGHT]
+    norm, own = splat(0), splat(0)
+    for lane in range(0, width, LANES):
+        summed = splat(0)
+        for at in range(start, stop):
+            vx = values[at] * load(table, slots[at] * table.shape[1] + lane)
+            summed += vx
+            own += vx * vx
+        store(sums, lane, summed)
+        norm += summed * summed
+    return loss_gradient(logit + np.float32(0.5) * total(norm - own), batch.labels[row], batch.ratings), total(norm)
 
 
 @kernel
@@ -59,25 +134,10 @@ def _step(
     width = max(stride - LANES, 0)
     sums = scratch(np.float32)
     for row in range(len(labels)):
-        start, stop = offsets[row], offsets[row + 1]
-        logit = base_logit
-        for at in range(start, stop):
-            fetch_ahead(table, slots, at)
-            logit += values[at] * table[slots[at], width + WEIGHT]
-        norm, own = splat(0), splat(0)
-        for lane in range(0, width, LANES):
-            summed = splat(0)
-            for at in range(start, stop):
-                vx = values[at] * load(table, slots[at] * stride + lane)
-                summed += vx
-                own += vx * vx
-            store(sums, lane, summed)
-            norm += summed * summed
-        error = residual(logit + np.float32(0.5) * total(norm - own), labels[row])
-
+        error, norm = _forward(table, width, batch, row, base_logit, sums)
         # Each vector's gradient is nearly error · Σvx, so one norm serves the whole row's accumulators.
-        spread = total(norm) / np.float32(width)
-        for at in range(start, stop):
+        spread = norm / np.float32(width)
+        for at in range(offsets[row], offsets[row + 1]):
             slot, x = slots[at], values[at]
             gradient = error * x
             step_weight(table, slot, width, gradient, rate, l2)
@@ -87,3 +147,35 @@ def _step(
                 v = load(table, slot * stride + lane)
                 change = gradient * (load(sums, lane) - x * v) + vector_l2 * v
                 store(table, slot * stride + lane, v - size * change)
+
+
+@kernel
+def _ftrl_step(
+    table: Floats,
+    batch: Batch,
+    base_logit: Scalar,
+    rate: Scalar,
+    l2: Scalar,
+    vector_rate: Scalar,
+    vector_l2: Scalar,
+    l1: Scalar,
+    vector_l1: Scalar,
+) -> None:
+    stride, sums = table.shape[1], scratch(np.float32)
+    width = (stride - LANES) // 3
+    for row in range(len(batch.labels)):
+        error, _ = _forward(table, width, batch, row, base_logit, sums)
+        for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            slot, x = batch.slots[at], batch.values[at]
+            follow_leader(table, slot, width, error * x, rate, l1, l2)
+            for lane in range(0, width, LANES):
+                v_at = slot * stride + lane
+                z_at, n_at = v_at + width + LANES, v_at + 2 * width + LANES
+                v, n = load(table, v_at), load(table, n_at)
+                gradient = error * x * (load(sums, lane) - x * v) + vector_l2 * v
+                root = sqrt(n + gradient * gradient)
+                z = load(table, z_at) + gradient - (root - sqrt(n)) / vector_rate * v
+                store(table, n_at, n + gradient * gradient)
+                store(table, z_at, z)
+                shrunk = minimum(maximum(z, -vector_l1), vector_l1) - z
+                store(table, v_at, shrunk * vector_rate / (_VECTOR_BETA + root))

@@ -11,6 +11,14 @@ from nightrank.components.scoring.predictor import Predictor
 
 class Trees(Learner):
     threaded: ClassVar[bool] = True
+    moves: ClassVar[tuple[dict[str, float], ...]] = ({"max_depth": 1.6}, {"l2": 0.1, "min_child_weight": 0.1})
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {
+        "max_depth": (2, 10),
+        "learning_rate": (0.02, 0.5),
+        "l2": (0.5, 500),
+        "min_child_weight": (0.1, 100),
+        "column_share": (0.1, 1),
+    }
 
     max_trees: Annotated[int, Field(ge=1, le=5000)] = 400
     max_depth: Annotated[int, Field(ge=1, le=12)] = 5
@@ -20,6 +28,11 @@ class Trees(Learner):
     column_share: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The share of columns that each split may choose from."""
     bins: Annotated[int, Field(ge=2, le=256)] = 128
+
+    def suited(self, lesson: Lesson) -> dict[str, float]:
+        """A table of a few hundred rows could not be split at all under the defaults."""
+        share = min(1.0, len(lesson.train) / 5000)
+        return {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share}
 
     def xgboost_settings(self) -> dict[str, Any]:
         return {
@@ -33,7 +46,7 @@ class Trees(Learner):
             "max_delta_step": 2.0,
         }
 
-    def fit(self, lesson: Lesson) -> Fit:
+    def train(self, lesson: Lesson) -> Fit:
         from nightrank.components.models.boosting import grow
 
         grown = grow(lesson, self.xgboost_settings(), self.max_trees)

@@ -4,13 +4,13 @@ An LR fitted on the rows that grew the trees overfits their leaves, so the two s
 """
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from nightrank.arrays import Array, Floats, kernel
-from nightrank.components.models.descent import WEIGHT, Batch, Rate, descend
+from nightrank.components.models.descent import WEIGHT, Batch, Rate, descend, shuffled_batches
 from nightrank.components.models.gbdt import Trees
 from nightrank.components.models.learner import Fit, Lesson
 from nightrank.components.models.lr import LogisticRegression, weight_table
@@ -18,14 +18,23 @@ from nightrank.components.scoring.predictor import Predictor
 
 
 class TreesThenLogisticRegression(Trees):
+    moves: ClassVar[tuple[dict[str, float], ...]] = ({"linear_rate": 3}, {"tree_share": 0.4})
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {
+        "max_trees": (20, 500),
+        "max_leaves": (4, 32),
+        "tree_share": (0.05, 0.6),
+        "linear_rate": (0.003, 1),
+    }
+
     max_trees: Annotated[int, Field(ge=1, le=5000)] = 60
     learning_rate: Rate = 0.25
     max_leaves: Annotated[int, Field(ge=2, le=128)] = 12
     tree_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
     """The share of rows that grows the trees."""
-    linear: LogisticRegression = LogisticRegression(learning_rate=0.02)
+    linear_rate: Rate = 0.02
+    """The learning rate of the LR."""
 
-    def fit(self, lesson: Lesson) -> Fit:
+    def train(self, lesson: Lesson) -> Fit:
         from nightrank.components.models.boosting import grow
 
         order = np.random.default_rng(lesson.seed).permutation(len(lesson.train))
@@ -39,15 +48,16 @@ class TreesThenLogisticRegression(Trees):
         leaves, (forest, origins) = grown.leaves(second.train), grown.forest()
         leaf_slots = slots + origins[..., 0] * nodes + origins[..., 1]
 
-        def step(batch: Batch) -> None:
-            self.linear.step(table, _with_leaves(batch, leaves, slots, nodes), base_logit)
+        linear = LogisticRegression(learning_rate=self.linear_rate)
 
-        def current() -> Predictor:
+        def epoch(rng: np.random.Generator) -> Fit:
+            for batch in shuffled_batches(second, rng):
+                linear.step(table, _with_leaves(batch, leaves, slots, nodes), base_logit)
             weights = np.where(origins[..., 0] >= 0, table[leaf_slots.clip(0), WEIGHT], np.float32(0))
-            linear = self.linear.predictor(table[:slots], base_logit)
-            return Predictor.of(replace(forest, leaves=weights), *linear.terms, intercept=base_logit)
+            terms = linear.predictor(table[:slots], base_logit, second).terms
+            return Fit(Predictor.of(replace(forest, leaves=weights), *terms, intercept=base_logit), (), {})
 
-        fit = descend(second, self.linear.max_epochs, step, current)
+        fit = descend(second, linear.max_epochs, epoch)
         return Fit(fit.predictor, (len(grown.trees), *fit.rounds), fit.curve, grown.importance)
 
 

@@ -3,45 +3,60 @@
 A slot's vector ũ is the point (u₀, ũ) with u₀ = √(1 + ‖ũ‖²). With a = 1 - 1/u₀ and z = ũ/u₀,
 T(u, v) = a_u·a_v - z_u·z_v, so the sum over pairs costs what FM's does.
 
-It departs from the paper by adding a bias and linear weights, which matter at low click rates, and
-by training ũ with AdaGrad and an L2 penalty.
+By default it departs from the paper by adding a bias and linear weights, which matter at low click rates, and
+by training ũ with AdaGrad and an L2 penalty. `optimizer: riemannian` with `linear: false` is the
+paper's own form.
 """
+
+from typing import Literal
 
 import numpy as np
 
-from nightrank.arrays import Floats, Scalar, kernel
+from nightrank.arrays import Floats, Scalar, inlined, kernel
 from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
 from nightrank.components.models.descent import (
     VECTOR_SQUARES,
     WEIGHT,
     Batch,
     fetch_ahead,
-    residual,
+    loss_gradient,
     step_weight,
 )
-from nightrank.components.models.fm import FactorisationMachine
+from nightrank.components.models.fm import VectorLearner
+from nightrank.components.models.learner import Lesson
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 
 _INVERSE_HEIGHT = VECTOR_SQUARES + 1
 
 
-class LorentzFM(FactorisationMachine):
-    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, *self.step_settings(base_logit, batch.pace))
+class LorentzFM(VectorLearner):
+    optimizer: Literal["adagrad", "riemannian"] = "adagrad"
+    """Riemannian SGD steps along the hyperboloid's geodesics at `vector_rate`, with no penalty."""
+    linear: bool = True
+    """Whether there are linear weights and a bias."""
 
-    def predictor(self, table: Floats, base_logit: float) -> Predictor:
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
+        settings = self.step_settings(base_logit, batch.pace)
+        if not self.linear:
+            settings[:2] = table[0, : self.dim] = 0
+            batch.values[batch.slots[: len(batch.values)] == 0] = 0
+        _step(table, batch, self.optimizer == "riemannian", *settings)
+
+    def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         points = table[:, : self.dim]
         inverse_height = 1 / np.sqrt(1 + (points**2).sum(axis=1, keepdims=True))
         vectors = np.hstack([1 - inverse_height, points * inverse_height])
         signs = np.array([1] + [-1] * self.dim, np.float32)
-        return Predictor.of(Quadratic(table[:, WEIGHT - LANES].copy(), vectors, signs), intercept=base_logit)
+        term = Quadratic(table[:, WEIGHT - LANES].copy(), vectors, signs)
+        return Predictor.of(term, intercept=base_logit * self.linear)
 
 
 @kernel
 def _step(
     table: Floats,
     batch: Batch,
+    riemannian: bool,
     base_logit: Scalar,
     rate: Scalar,
     l2: Scalar,
@@ -73,7 +88,7 @@ def _step(
         for lane in range(0, width, LANES):
             squares += load(z_sums, lane) * load(z_sums, lane)
         norm = total(squares)
-        error = residual(logit + half * (a_sum * a_sum - norm), labels[row])
+        error = loss_gradient(logit + half * (a_sum * a_sum - norm), labels[row], batch.ratings)
 
         for at in range(start, stop):
             slot, x = slots[at], values[at]
@@ -82,10 +97,26 @@ def _step(
             products = splat(0)
             for lane in range(0, width, LANES):
                 products += load(z_sums, lane) * load(table, slot * stride + lane)
-            radial = gradient * r * r * r * (a_sum + total(products) + x * (r + r - one))
-            table[slot, width + VECTOR_SQUARES] += gradient * gradient * r * r * norm / np.float32(width)
-            size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+            # The gradient in ũ is radial·ũ - across·Σz.
+            along, across = total(products), gradient * r
+            radial = across * r * r * (a_sum + along + x * (r + r - one))
+            if riemannian:
+                keep, pull = _geodesic(radial, across, one / (r * r) - one, along, norm, vector_rate)
+            else:
+                table[slot, width + VECTOR_SQUARES] += across * across * norm / np.float32(width)
+                size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+                keep, pull = one - size * (radial + vector_l2), size * across
             for lane in range(0, width, LANES):
-                u = load(table, slot * stride + lane)
-                change = (radial + vector_l2) * u - gradient * r * load(z_sums, lane)
-                store(table, slot * stride + lane, u - size * change)
+                store(table, slot * stride + lane, keep * load(table, slot * stride + lane) + pull * load(z_sums, lane))
+
+
+@inlined
+def _geodesic(
+    radial: Scalar, across: Scalar, uu: Scalar, uz: Scalar, zz: Scalar, rate: Scalar
+) -> tuple[Scalar, Scalar]:
+    """The exponential map of -rate·grad, as multiples of ũ and Σz. For a plain gradient g, grad is g + (ũ·g)ũ."""
+    ug = radial * uu - across * uz
+    gg = radial * radial * uu - np.float32(2) * radial * across * uz + across * across * zz
+    distance = rate * np.sqrt(max(gg + ug * ug, np.float32(1e-20)))
+    size = rate * np.sinh(distance) / distance
+    return np.cosh(distance) - size * (radial + ug), size * across

@@ -1,5 +1,7 @@
 """MLR, or LS-PLM (Gai 2017): p = Σ_r softmax(Ux)_r · sigmoid(w_r·x). One region is LR."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from nightrank.arrays import Floats, Scalar, kernel
@@ -24,6 +26,13 @@ from nightrank.components.scoring.predictor import Predictor
 
 
 class MixedLogisticRegression(SparseLearner):
+    predicts_ratings: ClassVar[bool] = False
+    moves: ClassVar[tuple[dict[str, float], ...]] = ({"learning_rate": 3}, {"init_scale": 3})
+    ranges: ClassVar[dict[str, tuple[float, float]]] = SparseLearner.ranges | {
+        "regions": (2, 32),
+        "init_scale": (0.01, 1),
+    }
+
     learning_rate: Rate = 0.02
     regions: Width = 12
     init_scale: Rate = 0.05
@@ -44,7 +53,7 @@ class MixedLogisticRegression(SparseLearner):
         settings = np.array([base_logit, batch.pace * self.learning_rate, self.l2, self.l1, self.l21], np.float32)
         _step(table, batch, closed_gates(self.regions), np.float32(self.regions), *settings)
 
-    def predictor(self, table: Floats, base_logit: float) -> Predictor:
+    def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         experts = table[:, whole_vectors(self.regions) :][:, : self.regions].copy()
         experts[0] += base_logit
         return Predictor.of(Mixture(table[:, : self.regions].copy(), experts))

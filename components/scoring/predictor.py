@@ -11,13 +11,8 @@ import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, blocks
 from nightrank.components.scoring.catalogue import CatalogueScorer
-from nightrank.components.scoring.forest import Forest
-from nightrank.components.scoring.mixture import Mixture
-from nightrank.components.scoring.quadratic import Quadratic
 from nightrank.components.scoring.rows import Encoded, Rows, Side
 from nightrank.components.scoring.term import Term
-
-TERMS: dict[str, type[Term]] = {term.__name__: term for term in (Forest, Mixture, Quadratic)}
 
 _ROWS_AT_A_TIME = 65536
 

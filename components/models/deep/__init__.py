@@ -1,0 +1,1 @@
+"""The PyTorch models. Nothing here is imported unless one of them is named."""

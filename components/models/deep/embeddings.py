@@ -1,0 +1,72 @@
+"""Embeddings that are looked up and updated by kernels, so that a step costs only the slots of its batch."""
+
+import numpy as np
+
+from nightrank.arrays import Array, Floats, Ints, Scalar, kernel
+from nightrank.components.kernels.vector import LANES, aligned_zeros, load, splat, store, total
+from nightrank.components.models.descent import VECTOR_SQUARES, Batch
+
+_USES = VECTOR_SQUARES + 1
+
+
+def embed(
+    table: Floats, dim: int, fields: slice, field_of_slot: Ints, offsets: Array, slots: Array, values: Floats
+) -> Floats:
+    """Σ vx for each row and each of `fields`. The table's rows are whole vectors."""
+    pooled = np.zeros((len(offsets) - 1, fields.stop - fields.start, dim + -dim % LANES), np.float32)
+    _embed(table, field_of_slot, fields.start, offsets, slots, values, pooled)
+    return pooled[:, :, :dim]
+
+
+class SparseAdagrad:
+    """Steps the rows of a `vector_table` that a batch used, each once, by its summed gradient."""
+
+    def __init__(self, table: Floats, rate: float, l2: float) -> None:
+        self._table, self._rate, self._l2 = table, rate, l2
+        self._sums = aligned_zeros(len(table), table.shape[1] - LANES)
+
+    def step(self, batch: Batch, gradients: Floats) -> None:
+        if spare := -gradients.shape[2] % LANES:
+            gradients = np.pad(gradients, ((0, 0), (0, 0), (0, spare)))
+        settings = np.array([batch.pace * self._rate, self._l2], np.float32)
+        _step(self._table, self._sums, batch, np.ascontiguousarray(gradients), *settings)
+
+
+@kernel
+def _embed(
+    table: Floats, field_of_slot: Ints, first: int, offsets: Array, slots: Array, values: Floats, pooled: Floats
+) -> None:
+    rows, fields, width = pooled.shape
+    for row in range(rows):
+        for at in range(offsets[row], offsets[row + 1]):
+            to = (row * fields + field_of_slot[slots[at]] - first) * width
+            for lane in range(0, width, LANES):
+                vx = values[at] * load(table, slots[at] * table.shape[1] + lane)
+                store(pooled, to + lane, load(pooled, to + lane) + vx)
+
+
+@kernel
+def _step(table: Floats, sums: Floats, batch: Batch, gradients: Floats, rate: Scalar, l2: Scalar) -> None:
+    rows, fields, width = gradients.shape
+    for row in range(rows):
+        for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            slot, x = batch.slots[at], batch.values[at]
+            table[slot, width + _USES] += np.float32(1)
+            source = (row * fields + batch.field_of_slot[slot]) * width
+            for lane in range(0, width, LANES):
+                store(sums, slot * width + lane, load(sums, slot * width + lane) + x * load(gradients, source + lane))
+    for slot in batch.slots[: batch.offsets[rows]]:
+        uses = table[slot, width + _USES]
+        if uses == 0:
+            continue
+        squares, at = splat(0), slot * table.shape[1]
+        for lane in range(0, width, LANES):
+            gradient = load(sums, slot * width + lane) + uses * l2 * load(table, at + lane)
+            store(sums, slot * width + lane, gradient)
+            squares += gradient * gradient
+        table[slot, width + VECTOR_SQUARES] += total(squares) / np.float32(width)
+        size = rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+        for lane in range(0, width, LANES):
+            store(table, at + lane, load(table, at + lane) - size * load(sums, slot * width + lane))
+            store(sums, slot * width + lane, 0)
+        table[slot, width + _USES] = 0

@@ -1,0 +1,31 @@
+"""FNN (Zhang 2016): an MLP over embeddings that start as a trained FM's weight and vector."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from nightrank.arrays import Floats
+from nightrank.components.models.deep.trainer import DeepLearner
+from nightrank.components.models.descent import Width
+from nightrank.components.models.fm import FactorisationMachine
+from nightrank.components.models.learner import Lesson
+
+
+class Fnn(DeepLearner):
+    kind: ClassVar[str] = "fnn"
+
+    dim: Annotated[Width, Field(ge=2)] = 16
+    """One for the FM's weight, and the rest for its vector."""
+
+    def linear(self) -> None:
+        return None
+
+    def embeddings(self, lesson: Lesson, rng: np.random.Generator) -> tuple[Floats, tuple[int, ...]]:
+        table, _ = super().embeddings(lesson, rng)
+        machine = FactorisationMachine(dim=self.dim - 1, learning_rate=self.learning_rate)
+        fit = machine.fit(replace(lesson, rounds=lesson.rounds[:1], search=False))
+        trained = fit.predictor.terms[0].arrays()
+        table[:, : self.dim] = np.column_stack([trained["linear"], trained["vectors"]])
+        return table, fit.rounds

@@ -1,0 +1,87 @@
+"""The field-aware factorisation machine (Juan 2016): b + Σ wᵢxᵢ + Σ_{i<j} ⟨v_{i,field(j)}, v_{j,field(i)}⟩xᵢxⱼ."""
+
+import numpy as np
+
+from nightrank.arrays import Floats, Scalar, kernel
+from nightrank.components.kernels.vector import LANES, load, splat, store, total
+from nightrank.components.models.descent import (
+    VECTOR_SQUARES,
+    WEIGHT,
+    Batch,
+    Rate,
+    Width,
+    fetch_ahead,
+    loss_gradient,
+    step_weight,
+    vector_table,
+)
+from nightrank.components.models.fm import VectorLearner
+from nightrank.components.models.learner import Lesson
+from nightrank.components.scoring.field_aware import QUAD, FieldAware, FieldSums, field_pairs
+from nightrank.components.scoring.predictor import Predictor
+from nightrank.components.scoring.quadratic import Quadratic
+
+
+class FieldAwareFM(VectorLearner):
+    dim: Width = 4
+    init_scale: Rate = 0.03
+
+    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
+        """A row holds a vector for each field, then the scalars."""
+        fields = len(lesson.field_starts) - 1
+        table = vector_table(lesson.field_starts[-1], fields * self._padded_dim, self.init_scale, rng)
+        self._vectors(table, fields)[:, :, self.dim :] = 0
+        return table
+
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
+        _step(table, batch, FieldSums.of(batch.field_of_slot, self.dim), *self.step_settings(base_logit, batch.pace))
+
+    def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
+        vectors = self._vectors(table, len(lesson.field_starts) - 1)[:, :, : self.dim].copy()
+        pairs = FieldAware(lesson.field_starts, lesson.side_fields, vectors)
+        return Predictor.of(Quadratic.of_weights(table[:, WEIGHT - LANES].copy()), pairs, intercept=base_logit)
+
+    @property
+    def _padded_dim(self) -> int:
+        return self.dim + -self.dim % QUAD
+
+    def _vectors(self, table: Floats, fields: int) -> Floats:
+        return table[:, : fields * self._padded_dim].reshape(len(table), fields, -1)
+
+
+@kernel
+def _step(
+    table: Floats,
+    batch: Batch,
+    room: FieldSums,
+    base_logit: Scalar,
+    rate: Scalar,
+    l2: Scalar,
+    vector_rate: Scalar,
+    vector_l2: Scalar,
+) -> None:
+    offsets, slots, values, turned = batch.offsets, batch.slots, batch.values, room.turned
+    stride, width, dim = table.shape[1], turned.shape[1], room.quads * QUAD
+    for row in range(len(batch.labels)):
+        start, stop = offsets[row], offsets[row + 1]
+        logit = base_logit + field_pairs(table, room, slots[start:stop], values[start:stop])
+        for at in range(start, stop):
+            fetch_ahead(table, slots, at)
+            logit += values[at] * table[slots[at], width + WEIGHT]
+        error = loss_gradient(logit, batch.labels[row], batch.ratings)
+
+        for at in range(start, stop):
+            slot, x = slots[at], values[at]
+            field, gradient, squares = room.field_of_slot[slot], error * x, splat(0)
+            step_weight(table, slot, width, gradient, rate, l2)
+            for lane in range(field * width, (field + 1) * width, LANES):
+                squares += load(turned, lane) * load(turned, lane)
+            table[slot, width + VECTOR_SQUARES] += gradient * gradient * total(squares) / np.float32(width)
+            size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+            # `turned` holds the slot's pairing with itself, which is no part of the score.
+            for own in range(field * dim, (field + 1) * dim):
+                table[slot, own] += size * gradient * x * table[slot, own]
+            for lane in range(0, width, LANES):
+                v = load(table, slot * stride + lane)
+                change = gradient * load(turned, field * width + lane) + vector_l2 * v
+                store(table, slot * stride + lane, v - size * change)

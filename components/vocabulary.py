@@ -1,0 +1,52 @@
+"""The slots of one categorical feature."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+from pydantic import BaseModel
+
+from nightrank.arrays import Array, Floats, offsets_of
+from nightrank.feature_store.frame import memberships
+
+
+class Vocabulary(BaseModel):
+    values: list[str]
+    """Most frequent first."""
+    tags: bool
+    for_trees: bool
+    tree_tags: int = 0
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {value: place for place, value in enumerate(self.values, 1)}
+
+    def encode(self, column: pa.Array) -> scipy.sparse.csr_array:
+        """A row's values share a weight of one, unless they bring their own. A row with none gets the first slot."""
+        column, given = without_weights(column)
+        offsets, codes, dictionary = memberships(column)
+        used = np.flatnonzero(np.bincount(codes))
+        places = np.zeros(len(dictionary), np.int32)
+        places[used] = [self.places.get(value, 0) for value in dictionary.take(used).to_pylist()]
+        sizes = np.maximum(np.diff(offsets), 1)
+        slots = np.zeros(sizes.sum(), np.int32)
+        present = np.repeat(np.diff(offsets) > 0, sizes)
+        slots[present] = places[codes]
+        weights = np.repeat((1 / sizes).astype(np.float32), sizes)
+        if given is not None:
+            weights[present] = given
+        return slot_rows(weights, slots, offsets_of(sizes), len(self.values) + 1)
+
+
+def without_weights(column: pa.Array) -> tuple[pa.Array, Array | None]:
+    """Tags may be lists of (value, weight)."""
+    if not (pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type)):
+        return column, None
+    return pa.ListArray.from_arrays(column.offsets, column.values.field(0)), column.flatten().field(1).to_numpy()
+
+
+def slot_rows(values: Floats, slots: Array, offsets: Array, width: int) -> scipy.sparse.csr_array:
+    index = np.int32 if offsets[-1] < 2**31 else np.int64
+    arrays = values, slots.astype(index, copy=False), offsets.astype(index, copy=False)
+    return scipy.sparse.csr_array(arrays, (len(offsets) - 1, int(width)))
