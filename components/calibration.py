@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.special import expit
 
 from nightrank.arrays import Array
@@ -53,3 +54,12 @@ def fit_calibrator(logits: Array, labels: Array) -> Calibrator:
         else:
             break
     return Calibrator(tuple(weights[:-1].tolist()), float(weights[-1] - weights[:-1] @ means), lowest / len(labels))
+
+
+def fit_line(scores: Array, ratings: Array) -> Calibrator:
+    """The same for ratings of about unit variance: least squares, with no slope below zero."""
+    count, means = len(scores), scores.mean(axis=1, dtype=np.float64)
+    inputs, targets = scores - means[:, None], ratings - ratings.mean(dtype=np.float64)
+    prior = np.sqrt(_PRIOR_STRENGTH) * np.eye(count)
+    slopes, distance = nnls(np.vstack([inputs.T, prior]), np.append(targets, prior.mean(axis=1)))
+    return Calibrator(tuple(slopes.tolist()), float(ratings.mean() - slopes @ means), distance**2 / len(ratings))

@@ -4,12 +4,13 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from nightrank.arrays import Floats
 from nightrank.components.calibration import Calibrator, fit_calibrator
-from nightrank.components.metrics.prediction import Quality, log_losses, measure, rate_matched
+from nightrank.components.metrics.prediction import Quality, entropy, log_losses, measure, rate_matched
 from nightrank.components.model import Model
 from nightrank.components.models.blend import Blend
 from nightrank.components.models.learner import Fit, Learner, Lesson
@@ -18,6 +19,8 @@ from nightrank.components.training_set import Splits, TrainingSet
 from nightrank.components.warm_starts import WarmStarts
 from nightrank.config import Config
 from nightrank.errors import ModelError
+
+TOO_FEW_TO_BLEND = "fewer than two candidates are left to blend"
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +97,14 @@ def train_candidate(
         return Failure.of(name, error)
 
 
+def valid_loss(learner: Learner, data: TrainingSet, config: Config) -> tuple[float, Learner]:
+    """NE on the validation rows after calibration, and the learner with the settings that it chose."""
+    assert data.valid is not None
+    fit, labels = learner.fit(_lesson(data, config, config.threads)), data.valid.labels
+    loss = fit_calibrator(fit.predictor.logits(data.valid)[None], labels).loss
+    return loss / entropy(float(labels.mean())), fit.chosen(learner)
+
+
 def blend_candidates(
     name: str,
     blend: Blend,
@@ -105,8 +116,9 @@ def blend_candidates(
     started = time.perf_counter()
     members = [other.members[0] for other in others if isinstance(other, Candidate)]
     if len(members) < 2:
-        return Failure(name, "fewer than two candidates are left to blend")
-    chosen, calibrator = blend.choose([member.valid_logits for member in members], splits.valid.labels)
+        return Failure(name, TOO_FEW_TO_BLEND)
+    calibrate = partial(fit_calibrator, labels=splits.valid.labels)
+    chosen, calibrator = blend.choose([member.valid_logits for member in members], calibrate)
     return _candidate(name, blend, tuple(members[at] for at in chosen), calibrator, data, splits, config, started)
 
 

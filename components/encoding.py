@@ -58,6 +58,12 @@ class Examples:
         return Examples(*frames, *pointers, self.labels[rows], self.user_codes[rows])
 
     @classmethod
+    def flat(cls, features: Frame, labels: Array) -> "Examples":
+        """A table with no users or items: every feature is the pair's."""
+        nobody, first = Frame.of(1, {}), np.zeros(len(labels), np.int32)
+        return cls(nobody, nobody, features, first, first, labels, first)
+
+    @classmethod
     def concat(cls, parts: Sequence["Examples"]) -> "Examples":
         user_starts = offsets_of(np.array([len(part.users) for part in parts])).tolist()
         item_starts = offsets_of(np.array([len(part.items) for part in parts])).tolist()
@@ -189,6 +195,14 @@ class Encoder(BaseModel):
                 SideEncoder.fit(examples.pairs, sample, sample, knots, min_count),
             )
         )
+
+    @classmethod
+    def fit_flat(cls, features: Frame, min_count: int) -> "Encoder":
+        """For `Examples.flat`."""
+        rows, nothing = np.arange(len(features), dtype=np.int32), SideEncoder(knots={}, vocabularies={})
+        knots = int(np.clip(len(rows) ** (1 / 3) / 3, 5, MAX_KNOTS))
+        sample = rows[:: -(-len(rows) // _QUANTILE_ROWS)]
+        return cls(sides=(nothing, nothing, SideEncoder.fit(features, rows, sample, knots, min_count, counters=False)))
 
     @cached_property
     def field_starts(self) -> Ints:

@@ -8,8 +8,19 @@ from nightrank.errors import ConfigError, DataError, ModelError, NightrankError
 
 if TYPE_CHECKING:
     from nightrank.api import predict, run, validate
+    from nightrank.estimators import Classifier, Regressor
 
-__all__ = ["ConfigError", "DataError", "ModelError", "NightrankError", "predict", "run", "validate"]
+__all__ = [
+    "Classifier",
+    "ConfigError",
+    "DataError",
+    "ModelError",
+    "NightrankError",
+    "Regressor",
+    "predict",
+    "run",
+    "validate",
+]
 
 quieten_libraries()
 
@@ -18,4 +29,5 @@ def __getattr__(name: str) -> Any:
     """The API is imported on first use, which keeps `import nightrank` quick."""
     if name not in __all__:
         raise AttributeError(f"module 'nightrank' has no attribute '{name}'")
-    return getattr(importlib.import_module("nightrank.api"), name)
+    module = "estimators" if name in ("Classifier", "Regressor") else "api"
+    return getattr(importlib.import_module(f"nightrank.{module}"), name)

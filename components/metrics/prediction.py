@@ -39,6 +39,10 @@ def log_losses(logits: Array, labels: Array) -> Array:
     return np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
 
 
+def rmse(predictions: Array, ratings: Array) -> float:
+    return float(np.sqrt(np.mean((predictions - ratings.astype(np.float64)) ** 2)))
+
+
 def entropy(rate: float) -> float:
     """Undefined when the labels are all alike."""
     return float(-rate * np.log(rate) - (1 - rate) * np.log1p(-rate))
