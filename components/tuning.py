@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import optuna
 
-from nightrank.components.models.learner import Learner
+from nightrank.components.models.learner import Learner, rounded
 from nightrank.errors import ModelError
 
 Judge = Callable[[Learner], tuple[float, Learner]]
@@ -47,8 +47,8 @@ def search(learner: Learner, judge: Judge, seconds: float, max_trials: int, seed
         if (time.monotonic() - started) * (done + 1) / done > seconds:
             break
         asked = study.ask(dict(space))
-        rounded = {name: type(value)(float(f"{value:.3g}")) for name, value in asked.params.items()}
-        trial = _try(learner.model_copy(update=rounded), judge)
+        settings = {name: rounded(value, value) for name, value in asked.params.items()}
+        trial = _try(learner.model_copy(update=settings), judge)
         study.tell(asked, trial.loss)
         yield trial
 

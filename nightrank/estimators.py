@@ -64,7 +64,8 @@ class _Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def set_params(self, **params: Any) -> Self:
         own = super().get_params().keys()
-        vars(self).update({name: params[name] for name in params.keys() & own})
+        for name in params.keys() & own:
+            setattr(self, name, params[name])
         self._settings = self._settings | {name: value for name, value in params.items() if name not in own}
         return self
 
@@ -188,7 +189,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_ = np.unique(labels)
         if len(self.classes_) != 2:
             raise DataError(f"y must take two values, and it takes {len(self.classes_)}. For a number, use Regressor.")
-        return super().fit(X, y, eval_set)  # type: ignore[no-any-return]
+        return super().fit(X, y, eval_set)
 
     def _coded_labels(self, labels: Array) -> Array:
         if set(labels.tolist()) != set(self.classes_.tolist()):

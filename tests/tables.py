@@ -1,5 +1,7 @@
 """Synthetic feature rows with a planted user-item interaction, for the models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
@@ -14,7 +16,7 @@ def words(values):
     return coded(pa.chunked_array([pa.array(values)]))
 
 
-def planted(rows=30_000, users=150, items=130, pair_features=True, base=-0.5, seed=0):
+def planted(rows=30_000, users=150, items=130, pair_features=True, base=-0.5, seed=0, ratings=False):
     rng = np.random.default_rng(seed)
     segment, category = rng.integers(6, size=users), rng.integers(6, size=items)
     age, price = rng.normal(size=users), rng.normal(size=items)
@@ -28,6 +30,8 @@ def planted(rows=30_000, users=150, items=130, pair_features=True, base=-0.5, se
     match = rng.normal(size=rows) * pair_features
     logits = base + np.where(segment[user] % 2 == category[item] % 2, 1.2, -1.2) - 0.6 * price[item] + 0.5 * match
     labels = (rng.random(rows) < expit(logits)).astype(np.uint8)
+    if ratings:
+        labels = ((logits + rng.normal(0, 0.5, rows)) / 1.5).astype(np.float32)
     pairs = Frame.of(rows, {"match": match} if pair_features else {})
     return Examples(user_frame, item_frame, pairs, user, item, labels, user)
 
@@ -35,7 +39,7 @@ def planted(rows=30_000, users=150, items=130, pair_features=True, base=-0.5, se
 def lesson_of(examples, threads=1):
     cut = len(examples) * 4 // 5
     train, valid = examples.take(np.arange(cut)), examples.take(np.arange(cut, len(examples)))
-    encoder = Encoder.fit(train, min_count=5)
+    encoder = Encoder.fit(replace(train, labels=train.labels > 0), min_count=5)
     return encoder, Lesson(
         encoder.encode(train), encoder.field_starts, encoder.encode(valid), threads=threads, naming=encoder
     )

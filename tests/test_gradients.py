@@ -10,6 +10,7 @@ import torch
 from nightrank.components.kernels.sparse_product import Sparse
 from nightrank.components.kernels.vector import whole_vectors
 from nightrank.components.models.catalog import MODELS
+from nightrank.components.models.deep.embeddings import SparseAdagrad, embed
 from nightrank.components.models.descent import Batch, vector_table
 from nightrank.components.recall import bpr
 
@@ -26,8 +27,11 @@ def triangle(u, v):
 def one_step(learner, label, columns, ratings=False):
     """The table before and after one row, with random values in `columns`."""
     rng = np.random.default_rng(0)
-    table = learner.start(SimpleNamespace(field_starts=[0, 1, 3, 4]), rng)
-    table[:, columns] = rng.normal(0, 0.3, (4, len(columns)))
+    table = learner.start(
+        SimpleNamespace(field_starts=np.array([0, 1, 3, 4]), slot_uses=np.ones(4), side_fields=np.array([0, 1, 2, 3])),
+        rng,
+    )
+    table[:, list(columns)] = rng.normal(0, 0.3, (4, len(columns)))
     before = table.copy()
     slots = np.pad(np.arange(4, dtype=np.uint32), (0, 64))
     learner.step(
@@ -59,7 +63,10 @@ def test_lr(label):
 @pytest.mark.parametrize(("label", "dim"), [(0, 16), (1, 20)])
 @pytest.mark.parametrize(("name", "pair"), [("fm", torch.dot), ("lorentz_fm", triangle)])
 def test_factorisation_machines(name, pair, label, dim):
-    learner, width = MODELS[name](dim=dim, learning_rate=RATE, vector_rate=RATE, l2=0, vector_l2=0), whole_vectors(dim)
+    learner, width = (
+        MODELS[name](dim=dim, learning_rate=RATE, vector_rate=RATE, l2=0, vector_l2=0, vector_prior=0),
+        whole_vectors(dim),
+    )
     before, after = one_step(learner, label, [*range(dim), width])
     logit = BASE + before[:, width] @ torch.tensor(X).double()
     logit = logit + sum(pair(before[i, :dim], before[j, :dim]) * float(X[i] * X[j]) for i, j in PAIRS)
@@ -86,6 +93,69 @@ def test_mlr(label, regions):
     sums = torch.tensor(X).double() @ before
     p = torch.softmax(sums[gates], 0) @ torch.sigmoid(BASE + sums[experts])
     assert_adagrad(before, after, gradient(p, label, before), gates + experts, 2 * width)
+
+
+def test_squared_loss():
+    learner = MODELS["fm"](learning_rate=RATE, vector_rate=RATE, vector_l2=0, vector_prior=0)
+    before, after = one_step(learner, 0.4, range(17), ratings=True)
+    ((fm_logit(before) - 0.4) ** 2 / 2).backward()
+    assert_adagrad(before, after, before.grad.numpy(), list(range(16)), 18)
+
+
+def fm_logit(table):
+    pairs = sum(table[i, :16] @ table[j, :16] * float(X[i] * X[j]) for i, j in PAIRS)
+    return BASE + table[:, 16] @ torch.tensor(X).double() + pairs
+
+
+@pytest.mark.parametrize(("label", "dim"), [(0, 4), (1, 8)])
+def test_ffm(label, dim):
+    width, columns = whole_vectors(3 * dim), list(range(3 * dim))
+    learner = MODELS["ffm"](dim=dim, learning_rate=RATE, vector_rate=RATE, vector_l2=0, vector_prior=0)
+    before, after = one_step(learner, label, [*columns, width])
+    v = before[:, columns].view(4, 3, dim)
+    logit = BASE + before[:, width] @ torch.tensor(X).double()
+    logit = logit + sum(v[i, FIELDS[j]] @ v[j, FIELDS[i]] * float(X[i] * X[j]) for i, j in PAIRS)
+    assert_adagrad(before, after, gradient(torch.sigmoid(logit), label, before), columns, width + 2)
+
+
+def test_fm_under_ftrl():
+    """From n = 0 and with no penalty, FTRL's first step is -rate · g / (β + |g|)."""
+    learner = MODELS["fm"](
+        optimizer="ftrl", learning_rate=RATE, vector_rate=RATE, vector_l2=0, vector_prior=0, init_scale=0.3
+    )
+    before, after = one_step(learner, 1, [])
+    grad = gradient(torch.sigmoid(fm_logit(before)), 1, before)[:, :17]
+    expected = RATE * grad / (np.append(np.full(16, 0.1), 1) + np.abs(grad))
+    np.testing.assert_allclose((before.detach().numpy() - after)[:, :17], expected, atol=1e-5)
+
+
+def test_riemannian_sgd_follows_the_geodesic():
+    learner = MODELS["lorentz_fm"](optimizer="riemannian", vector_rate=2)
+    before, after = one_step(learner, 1, range(16))
+    space = before.detach()[:, :16]
+    points = torch.cat([(1 + space.square().sum(1, keepdim=True)).sqrt(), space], 1).requires_grad_()
+    metric = np.append(-1, np.ones(16))
+    u, signs = points, torch.tensor(metric)
+    pairs = [(1 - u[i] * signs @ u[j] - u[i, 0] - u[j, 0]) / (u[i, 0] * u[j, 0]) * float(X[i] * X[j]) for i, j in PAIRS]
+    ambient, u = gradient(torch.sigmoid(BASE + sum(pairs)), 1, points) * metric, points.detach().numpy()
+    tangent = -2 * (ambient + (u * metric * ambient).sum(1, keepdims=True) * u)
+    length = np.sqrt((tangent * metric * tangent).sum(1, keepdims=True))
+    np.testing.assert_allclose(
+        after[:, :16], (np.cosh(length) * u + np.sinh(length) * tangent / length)[:, 1:], atol=1e-4
+    )
+
+
+def test_the_embeddings_of_the_networks():
+    table = vector_table(4, 5, 0.3, np.random.default_rng(0))
+    before = torch.tensor(table, dtype=torch.float64, requires_grad=True)
+    batch = Batch(np.uint64([0, 3, 4]), np.uint32([0, 1, 2, 1]), X, X[:2], np.arange(2), 1.0, False, FIELDS)
+    v, nothing = before[:, :5], torch.zeros(5)
+    plain = torch.stack([v[0], 0.5 * v[1] + v[2], nothing, nothing, 0.25 * v[1], nothing]).view(2, 3, 5)
+    np.testing.assert_allclose(embed(table, 5, slice(0, 3), FIELDS, *batch[:3]), plain.detach(), atol=1e-6)
+    upstream = np.random.default_rng(1).standard_normal((2, 3, 5), np.float32)
+    plain.backward(torch.tensor(upstream))
+    SparseAdagrad(table, RATE).step(batch, upstream)
+    assert_adagrad(before, table, before.grad.numpy(), list(range(5)), 18)
 
 
 def test_the_recall_fm():

@@ -19,6 +19,7 @@ from nightrank.components.scoring.rows import Side
 from nightrank.components.training_set import Splits, encode_splits
 from nightrank.components.windows import keep_negatives
 from nightrank.config import load_config
+from nightrank.config.schema import DEFAULT_MODELS
 from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame
 from tests.tables import allowed_of, lesson_of, planted, slot_matrix, words
@@ -39,6 +40,12 @@ def fitted(examples):
     return encoder, lesson, fits
 
 
+def brief(name, **settings):
+    """For the checks that do not need a model at its best."""
+    short = {"max_epochs": 2, "trees": 10}
+    return MODELS[name](**{key: short[key] for key in short if key in MODELS[name].model_fields}, **settings)
+
+
 def ne(predictor, rows):
     return measure(predictor.logits(rows), rows.labels, rows.user_rows).ne
 
@@ -52,7 +59,7 @@ def test_a_planted_interaction_is_learned(fitted, name):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_fitting_again_for_the_chosen_rounds_on_more_threads_gives_the_same_scores(fitted, name):
     _, lesson, fits = fitted
-    again = MODELS[name]().fit(replace(lesson, valid=None, rounds=fits[name].rounds, threads=3))
+    again = fits[name].chosen(MODELS[name]()).fit(replace(lesson, valid=None, rounds=fits[name].rounds, threads=3))
     np.testing.assert_array_equal(again.predictor.logits(lesson.valid), fits[name].predictor.logits(lesson.valid))
 
 
@@ -144,7 +151,7 @@ def test_masks_find_the_leaves_that_xgboost_does(examples, depth):
 def test_the_catalogue_scorer_gives_the_top_n_of_scoring_every_pair(names):
     examples = planted(rows=20_000, users=70, items=2200, pair_features=False)
     encoder, lesson = lesson_of(examples)
-    members = [MODELS[name]().fit(lesson).predictor for name in names]
+    members = [(brief(name) if name not in DEFAULT_MODELS else MODELS[name]()).fit(lesson).predictor for name in names]
     predictor = Predictor.weighted(members, [0.9 / len(names)] * len(names), 0.3)
     users, items = np.array(list(itertools.product(range(70), range(2200))), np.int32).T
     every = Examples(examples.users, examples.items, Frame.of(len(users), {}), users, items, users, users)
@@ -163,6 +170,15 @@ def test_the_catalogue_scorer_gives_the_top_n_of_scoring_every_pair(names):
     listed, scores = scorer.top(user_parts, allowed_of(excluded, eligible), 25)
     np.testing.assert_allclose(scores, -np.sort(-plain)[:, :25], atol=1e-4)
     np.testing.assert_allclose(np.take_along_axis(plain, listed, axis=1), scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in LEARNERS if MODELS[name].predicts_ratings])
+def test_ratings_are_learned(name):
+    examples = planted(rows=8000, ratings=True)
+    _, lesson = lesson_of(examples)
+    scores = MODELS[name]().fit(replace(lesson, ratings=True, by_time=False)).predictor.logits(lesson.valid)
+    unexplained = np.mean((scores - lesson.valid.labels) ** 2) / lesson.valid.labels.var()
+    assert unexplained < (0.85 if name in ("lr", "ftrl") else 0.5)
 
 
 def test_the_l21_penalty_removes_whole_features(fitted):

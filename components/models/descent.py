@@ -22,7 +22,7 @@ Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Width = Annotated[int, Field(ge=1, le=SCRATCH // 2)]
 
-WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)
+WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES, PENALTY = range(4)
 """Places in the scalars that follow a slot's vector."""
 LEADER = VECTOR_SQUARES
 """FTRL's z, in the place that only AdaGrad needs."""
@@ -30,6 +30,8 @@ LEADER = VECTOR_SQUARES
 _BATCH_SLOTS = 1 << 17
 AHEAD = 48
 _RECENCY = 0.5
+_LAST_PACE_IN_A_LOG = 0.5
+"""A log's newest rows come last, and must still count."""
 
 
 class Batch(NamedTuple):
@@ -72,11 +74,14 @@ class SparseLearner(Learner):
     def batches(self, lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch]:
         return shuffled_batches(lesson, rng)
 
+    def resume(self, table: Floats, memory: Memory, slot_keys: Array) -> None:
+        memory.restore(table, slot_keys)
+
     def train(self, lesson: Lesson) -> Fit:
         table, base_logit = self.start(lesson, np.random.default_rng(lesson.seed)), lesson.base_logit
         keys = lesson.naming.slot_keys if lesson.naming and (self.warm_start or lesson.memory) else None
         if lesson.memory and keys is not None:
-            lesson.memory.restore(table, keys)
+            self.resume(table, lesson.memory, keys)
             base_logit = lesson.memory.base_logit
 
         def epoch(rng: np.random.Generator) -> Fit:
@@ -124,13 +129,21 @@ def batches_in(order: Offsets, lesson: Lesson, size: int | None = None) -> Itera
     longest = sum(int(np.diff(offsets).max()) for offsets, _, _ in sides)
     size = size or max(1, min(_BATCH_SLOTS // longest, len(train) // 32))
     slots, values = np.zeros(size * longest + AHEAD, np.uint32), np.empty(size * longest, np.float32)
+    fall = 1 - _LAST_PACE_IN_A_LOG * lesson.by_time
     for block in blocks(len(order), size):
         rows = order[block]
         offsets = np.zeros(len(rows) + 1, np.uint64)
         _gather(sides, np.column_stack([train.user_rows[rows], train.item_rows[rows], rows]), offsets, slots, values)
         labels = train.labels[rows].astype(np.float32)
         yield Batch(
-            offsets, slots, values, labels, rows, 1 - block.start / len(order), lesson.ratings, lesson.field_of_slot
+            offsets,
+            slots,
+            values,
+            labels,
+            rows,
+            1 - fall * block.start / len(order),
+            lesson.ratings,
+            lesson.field_of_slot,
         )
 
 
@@ -141,6 +154,15 @@ def vector_table(slots: int, dim: int, scale: float, rng: np.random.Generator) -
     table[:, :dim] = (rng.random((slots, dim), np.float32) - 0.5) * np.float32(scale * 12**0.5)
     table[:, width + WEIGHT_SQUARES] = 1
     table[:, width + VECTOR_SQUARES] = 0.01
+    return table
+
+
+def penalised(table: Floats, lesson: Lesson, l2: float, prior: float) -> Floats:
+    """Write into a `vector_table` the L2 penalty that each slot's vector pays at each use.
+
+    `prior` is paid once an epoch, shared among the uses, so it holds rare slots near zero and leaves common ones free.
+    """
+    table[:, PENALTY - LANES] = l2 + prior / lesson.slot_uses.clip(1)
     return table
 
 
@@ -168,6 +190,12 @@ def step_weight(table: Floats, slot: int, scalars: int, gradient: Scalar, rate: 
     gradient += l2 * table[slot, scalars + WEIGHT]
     table[slot, scalars + WEIGHT_SQUARES] += gradient * gradient
     table[slot, scalars + WEIGHT] -= rate * gradient / np.sqrt(table[slot, scalars + WEIGHT_SQUARES])
+
+
+@inlined
+def step_size(squares: Scalar, rate: Scalar, penalty: Scalar) -> Scalar:
+    """AdaGrad's, made proximal so that no L2 penalty can overshoot zero."""
+    return rate / (np.sqrt(squares) + rate * penalty)
 
 
 @inlined

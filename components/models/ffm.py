@@ -1,10 +1,15 @@
 """The field-aware factorisation machine (Juan 2016): b + Σ wᵢxᵢ + Σ_{i<j} ⟨v_{i,field(j)}, v_{j,field(i)}⟩xᵢxⱼ."""
 
-import numpy as np
+from collections.abc import Iterator
+from typing import Annotated
 
-from nightrank.arrays import Floats, Scalar, kernel
+import numpy as np
+from pydantic import Field
+
+from nightrank.arrays import Floats, Ints, Scalar, kernel, owners_of
 from nightrank.components.kernels.vector import LANES, load, splat, store, total
 from nightrank.components.models.descent import (
+    PENALTY,
     VECTOR_SQUARES,
     WEIGHT,
     Batch,
@@ -12,8 +17,8 @@ from nightrank.components.models.descent import (
     Width,
     fetch_ahead,
     loss_gradient,
+    step_size,
     step_weight,
-    vector_table,
 )
 from nightrank.components.models.fm import VectorLearner
 from nightrank.components.models.learner import Lesson
@@ -25,21 +30,38 @@ from nightrank.components.scoring.quadratic import Quadratic
 class FieldAwareFM(VectorLearner):
     dim: Width = 4
     init_scale: Rate = 0.03
+    max_fields: Annotated[int, Field(ge=1)] = 48
+    """With more features than this, neighbours on the same side share a field. The cost grows with its square."""
 
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         """A row holds a vector for each field, then the scalars."""
-        fields = len(lesson.field_starts) - 1
-        table = vector_table(lesson.field_starts[-1], fields * self._padded_dim, self.init_scale, rng)
+        fields = len(self._fields(lesson)[0]) - 1
+        table = super().start(lesson, rng)
         self._vectors(table, fields)[:, :, self.dim :] = 0
         return table
+
+    def row_width(self, lesson: Lesson) -> int:
+        return (len(self._fields(lesson)[0]) - 1) * self._padded_dim
+
+    def batches(self, lesson: Lesson, rng: np.random.Generator) -> Iterator[Batch]:
+        field_of_slot = owners_of(self._fields(lesson)[0].astype(np.int64))
+        return (batch._replace(field_of_slot=field_of_slot) for batch in super().batches(lesson, rng))
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
         _step(table, batch, FieldSums.of(batch.field_of_slot, self.dim), *self.step_settings(base_logit, batch.pace))
 
     def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
-        vectors = self._vectors(table, len(lesson.field_starts) - 1)[:, :, : self.dim].copy()
-        pairs = FieldAware(lesson.field_starts, lesson.side_fields, vectors)
+        field_starts, side_fields = self._fields(lesson)
+        pairs = FieldAware(
+            field_starts, side_fields, self._vectors(table, len(field_starts) - 1)[:, :, : self.dim].copy()
+        )
         return Predictor.of(Quadratic.of_weights(table[:, WEIGHT - LANES].copy()), pairs, intercept=base_logit)
+
+    def _fields(self, lesson: Lesson) -> tuple[Ints, Ints]:
+        """The first slot of each field, and the first field of each side."""
+        sides = lesson.side_fields
+        firsts = np.union1d(np.arange(0, sides[-1], -(-sides[-1] // self.max_fields)), sides)
+        return lesson.field_starts[firsts], np.searchsorted(firsts, sides).astype(np.int32)
 
     @property
     def _padded_dim(self) -> int:
@@ -58,7 +80,6 @@ def _step(
     rate: Scalar,
     l2: Scalar,
     vector_rate: Scalar,
-    vector_l2: Scalar,
 ) -> None:
     offsets, slots, values, turned = batch.offsets, batch.slots, batch.values, room.turned
     stride, width, dim = table.shape[1], turned.shape[1], room.quads * QUAD
@@ -77,11 +98,12 @@ def _step(
             for lane in range(field * width, (field + 1) * width, LANES):
                 squares += load(turned, lane) * load(turned, lane)
             table[slot, width + VECTOR_SQUARES] += gradient * gradient * total(squares) / np.float32(width)
-            size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+            penalty = table[slot, width + PENALTY]
+            size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
             # `turned` holds the slot's pairing with itself, which is no part of the score.
             for own in range(field * dim, (field + 1) * dim):
                 table[slot, own] += size * gradient * x * table[slot, own]
             for lane in range(0, width, LANES):
                 v = load(table, slot * stride + lane)
-                change = gradient * load(turned, field * width + lane) + vector_l2 * v
+                change = gradient * load(turned, field * width + lane) + penalty * v
                 store(table, slot * stride + lane, v - size * change)

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from nightrank.arrays import Floats, Scalar, inlined, kernel
+from nightrank.arrays import Array, Floats, Scalar, inlined, kernel
 from nightrank.components.kernels.vector import (
     LANES,
     aligned_zeros,
@@ -20,6 +20,7 @@ from nightrank.components.kernels.vector import (
 )
 from nightrank.components.models.descent import (
     LEADER,
+    PENALTY,
     VECTOR_SQUARES,
     WEIGHT,
     Batch,
@@ -30,13 +31,17 @@ from nightrank.components.models.descent import (
     fetch_ahead,
     follow_leader,
     loss_gradient,
+    penalised,
+    step_size,
     step_weight,
     vector_table,
 )
 from nightrank.components.models.learner import Lesson
+from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 
+VECTOR_RANGES = {"dim": (4, 64), "vector_rate": (0.001, 1), "vector_l2": (1e-4, 0.5), "vector_prior": (0.01, 2000)}
 _VECTOR_BETA = 0.1
 
 
@@ -44,37 +49,47 @@ class VectorLearner(SparseLearner):
     """The settings that FM, FFM and LorentzFM share."""
 
     moves: ClassVar[tuple[dict[str, float], ...]] = (
-        {"vector_l2": 0.3},
-        {"vector_rate": 3},
+        {"vector_prior": 0.15},
+        {"vector_l2": 3},
         {"learning_rate": 3},
-        {"vector_l2": 0.55},
+        {"vector_rate": 2},
     )
-    ranges: ClassVar[dict[str, tuple[float, float]]] = SparseLearner.ranges | {
-        "dim": (4, 64),
-        "vector_rate": (0.001, 1),
-        "vector_l2": (1e-5, 0.5),
-    }
+    ranges: ClassVar[dict[str, tuple[float, float]]] = SparseLearner.ranges | VECTOR_RANGES
 
     dim: Width = 16
     vector_rate: Rate = 0.005
     """The learning rate of the vectors."""
-    vector_l2: Penalty = 0.02
+    vector_l2: Penalty = 0.002
+    """Paid each time a slot is used."""
+    vector_prior: Penalty = 200.0
+    """Paid once an epoch by each slot: the inverse of the variance that its vector is expected to have."""
     init_scale: Rate = 0.01
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
         """A step moves every pair in the row, so wide rows need short steps."""
-        return {"vector_rate": min(0.1, 0.4 / lesson.row_weight)}
+        return {"vector_rate": round(min(0.2, 1.5 / lesson.row_weight), 4)}
 
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
-        return vector_table(lesson.field_starts[-1], self.dim, self.init_scale, rng)
+        table = vector_table(lesson.field_starts[-1], self.row_width(lesson), self.init_scale, rng)
+        return penalised(table, lesson, self.vector_l2, self.vector_prior)
+
+    def row_width(self, lesson: Lesson) -> int:
+        return self.dim
+
+    def resume(self, table: Floats, memory: Memory, slot_keys: Array) -> None:
+        """A slot that was rare when it first appeared is freed once it is common."""
+        fresh = table[:, PENALTY - LANES].copy()
+        super().resume(table, memory, slot_keys)
+        table[:, PENALTY - LANES] = np.minimum(fresh, table[:, PENALTY - LANES])
 
     def step_settings(self, base_logit: float, pace: float) -> Floats:
         rate, vector_rate = pace * self.learning_rate, pace * self.vector_rate
-        return np.array([base_logit, rate, self.l2, vector_rate, self.vector_l2], np.float32)
+        return np.array([base_logit, rate, self.l2, vector_rate], np.float32)
 
 
 class FactorisationMachine(VectorLearner):
     optimizer: Literal["adagrad", "ftrl"] = "adagrad"
+    """FTRL, as in alphaFM, pays its penalties once for all epochs, and has no use for `vector_l2`."""
     l1: Penalty = 0.0
     """Under FTRL, on the weights."""
     vector_l1: Penalty = 0.0
@@ -85,15 +100,27 @@ class FactorisationMachine(VectorLearner):
         if self.optimizer == "adagrad":
             return plain
         table: Floats = aligned_zeros(len(plain), 3 * width + LANES)
-        table[:, : width + LEADER] = plain[:, : width + LEADER]
-        table[:, width + LANES : -width] = -plain[:, :width] * (_VECTOR_BETA / self.vector_rate)
+        table[:, : width + LANES] = plain
+        table[:, width + LEADER] = 0
+        table[:, width + LANES : -width] = -plain[:, :width] * (_VECTOR_BETA / self.vector_rate + self.vector_prior)
         return table
+
+    def resume(self, table: Floats, memory: Memory, slot_keys: Array) -> None:
+        if self.optimizer == "adagrad":
+            super().resume(table, memory, slot_keys)
+        else:
+            memory.restore(table, slot_keys)
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
         if self.optimizer == "adagrad":
             _step(table, batch, *self.step_settings(base_logit, batch.pace))
         else:
-            _ftrl_step(table, batch, *self.step_settings(base_logit, 1), *np.float32([self.l1, self.vector_l1]))
+            _ftrl_step(
+                table,
+                batch,
+                *self.step_settings(base_logit, 1),
+                *np.array([self.vector_prior, self.l1, self.vector_l1], np.float32),
+            )
 
     def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         linear, vectors = table[:, whole_vectors(self.dim) + WEIGHT].copy(), table[:, : self.dim].copy()
@@ -127,7 +154,6 @@ def _step(
     rate: Scalar,
     l2: Scalar,
     vector_rate: Scalar,
-    vector_l2: Scalar,
 ) -> None:
     offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride = table.shape[1]
@@ -142,10 +168,11 @@ def _step(
             gradient = error * x
             step_weight(table, slot, width, gradient, rate, l2)
             table[slot, width + VECTOR_SQUARES] += gradient * gradient * spread
-            size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+            penalty = table[slot, width + PENALTY]
+            size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
             for lane in range(0, width, LANES):
                 v = load(table, slot * stride + lane)
-                change = gradient * (load(sums, lane) - x * v) + vector_l2 * v
+                change = gradient * (load(sums, lane) - x * v) + penalty * v
                 store(table, slot * stride + lane, v - size * change)
 
 
@@ -157,7 +184,7 @@ def _ftrl_step(
     rate: Scalar,
     l2: Scalar,
     vector_rate: Scalar,
-    vector_l2: Scalar,
+    prior: Scalar,
     l1: Scalar,
     vector_l1: Scalar,
 ) -> None:
@@ -172,10 +199,10 @@ def _ftrl_step(
                 v_at = slot * stride + lane
                 z_at, n_at = v_at + width + LANES, v_at + 2 * width + LANES
                 v, n = load(table, v_at), load(table, n_at)
-                gradient = error * x * (load(sums, lane) - x * v) + vector_l2 * v
+                gradient = error * x * (load(sums, lane) - x * v)
                 root = sqrt(n + gradient * gradient)
                 z = load(table, z_at) + gradient - (root - sqrt(n)) / vector_rate * v
                 store(table, n_at, n + gradient * gradient)
                 store(table, z_at, z)
                 shrunk = minimum(maximum(z, -vector_l1), vector_l1) - z
-                store(table, v_at, shrunk * vector_rate / (_VECTOR_BETA + root))
+                store(table, v_at, shrunk * vector_rate / (_VECTOR_BETA + root + vector_rate * prior))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from nightrank.config.schema import Section
 from nightrank.errors import ModelError
 
 _CLEAR_GAIN = 5e-4
-_STEPS_A_MOVE = 3
+_STEPS_A_MOVE = 4
 
 
 class Naming(Protocol):
@@ -62,7 +62,19 @@ class Lesson:
     def field_of_slot(self) -> Ints:
         return owners_of(self.field_starts.astype(np.int64))
 
-    @property
+    @cached_property
+    def slot_uses(self) -> Array:
+        """Σx over the training rows."""
+        return np.abs(self.train.slot_sums(np.ones(len(self.train))))
+
+    @cached_property
+    def field_strengths(self) -> Array:
+        """For each field, how much of the labels' variance its slots explain beyond chance: χ² less its expectation."""
+        gaps = self.train.labels - self.train.labels.mean()
+        explained = self.train.slot_sums(gaps) ** 2 / self.slot_uses.clip(1) - gaps.var() * (self.slot_uses > 0)
+        return np.bincount(self.field_of_slot, explained)
+
+    @cached_property
     def side_fields(self) -> Ints:
         """The first field of each side, then the number of fields."""
         last_slots = [side.sparse.indices.max(initial=0) for side in self.train.sides[:2]]
@@ -85,7 +97,7 @@ class Fit:
     """Validation NE by round; for ratings, the share of variance left."""
     importance: Array | None = None
     """Each dense column's share of the gain."""
-    settings: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
     """What was chosen for the settings that were left unset."""
     memory: Memory | None = None
 
@@ -107,7 +119,7 @@ class Learner(Section, ABC):
     def train(self, lesson: Lesson) -> Fit:
         """With the settings exactly as they stand."""
 
-    def suited(self, lesson: Lesson) -> dict[str, float]:
+    def suited(self, lesson: Lesson) -> dict[str, Any]:
         """Defaults that follow from the shape of the data."""
         return {}
 
@@ -128,7 +140,7 @@ class Learner(Section, ABC):
         with suppress(ModelError):  # A step too far may diverge.
             for _ in range(_STEPS_A_MOVE):
                 now = {name: best.settings.get(name, getattr(self, name)) for name in move}
-                moved = {name: type(now[name])(np.clip(now[name] * move[name], *self.ranges[name])) for name in move}
+                moved = {name: rounded(now[name], np.clip(now[name] * move[name], *self.ranges[name])) for name in move}
                 if moved == now:
                     break
                 trial = self._train_with({**best.settings, **moved}, lesson)
@@ -137,10 +149,10 @@ class Learner(Section, ABC):
                 best = trial
         return best
 
-    def _train_with(self, settings: Mapping[str, float], lesson: Lesson) -> Fit:
+    def _train_with(self, settings: Mapping[str, Any], lesson: Lesson) -> Fit:
         return replace(self.model_copy(update=settings).train(lesson), settings=settings)
 
-    def _unset(self, settings: Mapping[str, float]) -> dict[str, float]:
+    def _unset(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if name not in self.model_fields_set}
 
 
@@ -169,6 +181,11 @@ class EarlyStopping:
     def exhausted(self) -> bool:
         """A long descent is given longer to resume."""
         return max(self.curve) - self.best_round >= max(self.patience, self.best_round // 8)
+
+
+def rounded(like: float, value: float) -> float:
+    """To three digits, and whole if `like` is."""
+    return type(like)(float(f"{value:.3g}"))
 
 
 def require_finite(logits: Array) -> None:

@@ -15,11 +15,13 @@ import numpy as np
 from nightrank.arrays import Floats, Scalar, inlined, kernel
 from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
 from nightrank.components.models.descent import (
+    PENALTY,
     VECTOR_SQUARES,
     WEIGHT,
     Batch,
     fetch_ahead,
     loss_gradient,
+    step_size,
     step_weight,
 )
 from nightrank.components.models.fm import VectorLearner
@@ -27,7 +29,7 @@ from nightrank.components.models.learner import Lesson
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 
-_INVERSE_HEIGHT = VECTOR_SQUARES + 1
+_INVERSE_HEIGHT = PENALTY + 1
 
 
 class LorentzFM(VectorLearner):
@@ -61,7 +63,6 @@ def _step(
     rate: Scalar,
     l2: Scalar,
     vector_rate: Scalar,
-    vector_l2: Scalar,
 ) -> None:
     offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride, one, half = table.shape[1], np.float32(1), np.float32(0.5)
@@ -104,8 +105,9 @@ def _step(
                 keep, pull = _geodesic(radial, across, one / (r * r) - one, along, norm, vector_rate)
             else:
                 table[slot, width + VECTOR_SQUARES] += across * across * norm / np.float32(width)
-                size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
-                keep, pull = one - size * (radial + vector_l2), size * across
+                penalty = table[slot, width + PENALTY]
+                size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
+                keep, pull = one - size * (radial + penalty), size * across
             for lane in range(0, width, LANES):
                 store(table, slot * stride + lane, keep * load(table, slot * stride + lane) + pull * load(z_sums, lane))
 

@@ -16,6 +16,8 @@ class Poly2(LogisticRegression):
     ranges: ClassVar[dict[str, tuple[float, float]]] = LogisticRegression.ranges | {"cross_scale": (0.01, 2)}
 
     hash_bits: Annotated[int, Field(ge=8, le=28)] = 22
+    max_fields: Annotated[int, Field(ge=2)] = 40
+    """Of more features than this, only those that say most about the label on their own are crossed."""
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
         """The pairs outnumber the slots, and together they must not learn faster than those do."""
@@ -23,6 +25,6 @@ class Poly2(LogisticRegression):
 
     def crossed(self, lesson: Lesson) -> Flags | None:
         """Every field but the bias, unless `crosses` names some."""
-        fields = len(lesson.field_starts) - 1
-        every = np.column_stack(np.triu_indices(fields - 1)) + 1
+        strongest = 1 + np.argsort(-lesson.field_strengths[1:], kind="stable")[: self.max_fields]
+        every, fields = strongest[np.column_stack(np.triu_indices(len(strongest)))], len(lesson.field_starts) - 1
         return super().crossed(lesson) if self.crosses else crossed_fields(fields, every)

@@ -90,10 +90,12 @@ def field_pairs(table: Floats, room: FieldSums, slots: Array, values: Floats) ->
             store(sums, to, load(sums, to) + x * load(table, slot * table.shape[1] + lane))
         for v in table[slot, field * quads * QUAD : (field + 1) * quads * QUAD]:
             own += x * x * v * v
-    for quad in range(quads):
-        for field in range(fields):
-            for other in range(fields):
-                turned_quads[field, np.uint32(other * quads + quad)] = sum_quads[other, np.uint32(field * quads + quad)]
+    for first in range(0, fields, 8):
+        for other in range(fields):
+            for quad in range(quads):
+                for field in range(first, min(first + 8, fields)):
+                    to, source = np.uint32(other * quads + quad), np.uint32(field * quads + quad)
+                    turned_quads[np.uint32(field), to] = sum_quads[np.uint32(other), source]
     products = splat(0)
     for lane in range(0, sums.size, LANES):
         products += load(sums, lane) * load(turned, lane)

@@ -56,6 +56,13 @@ class Rows:
         sides = self.users.take(users), self.items.take(items), self.pairs.take(rows)
         return Rows(*sides, user_rows.astype(np.int32), item_rows.astype(np.int32), self.labels[rows])
 
+    def slot_sums(self, weights: Array) -> Array:
+        """Σ weight·x over the rows, for each slot."""
+        users = np.bincount(self.user_rows, weights, len(self.users))
+        items = np.bincount(self.item_rows, weights, len(self.items))
+        sides = zip((users, items, weights), self.sides, strict=True)
+        return np.asarray(sum(each.astype(np.float32) @ side.sparse for each, side in sides))
+
     def joined(self, rows: Array | slice) -> Floats:
         """The dense columns of these rows: the user's, then the item's, then the pair's."""
         users, items = self.users.dense[self.user_rows[rows]], self.items.dense[self.item_rows[rows]]

@@ -4,9 +4,9 @@ import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Scalar, kernel
 from nightrank.components.kernels.vector import LANES, aligned_zeros, load, splat, store, total
-from nightrank.components.models.descent import VECTOR_SQUARES, Batch
+from nightrank.components.models.descent import PENALTY, VECTOR_SQUARES, Batch, step_size
 
-_USES = VECTOR_SQUARES + 1
+_USES = PENALTY + 1
 
 
 def embed(
@@ -21,15 +21,14 @@ def embed(
 class SparseAdagrad:
     """Steps the rows of a `vector_table` that a batch used, each once, by its summed gradient."""
 
-    def __init__(self, table: Floats, rate: float, l2: float) -> None:
-        self._table, self._rate, self._l2 = table, rate, l2
+    def __init__(self, table: Floats, rate: float) -> None:
+        self._table, self._rate = table, rate
         self._sums = aligned_zeros(len(table), table.shape[1] - LANES)
 
     def step(self, batch: Batch, gradients: Floats) -> None:
         if spare := -gradients.shape[2] % LANES:
             gradients = np.pad(gradients, ((0, 0), (0, 0), (0, spare)))
-        settings = np.array([batch.pace * self._rate, self._l2], np.float32)
-        _step(self._table, self._sums, batch, np.ascontiguousarray(gradients), *settings)
+        _step(self._table, self._sums, batch, np.ascontiguousarray(gradients), np.float32(batch.pace * self._rate))
 
 
 @kernel
@@ -46,7 +45,7 @@ def _embed(
 
 
 @kernel
-def _step(table: Floats, sums: Floats, batch: Batch, gradients: Floats, rate: Scalar, l2: Scalar) -> None:
+def _step(table: Floats, sums: Floats, batch: Batch, gradients: Floats, rate: Scalar) -> None:
     rows, fields, width = gradients.shape
     for row in range(rows):
         for at in range(batch.offsets[row], batch.offsets[row + 1]):
@@ -59,14 +58,15 @@ def _step(table: Floats, sums: Floats, batch: Batch, gradients: Floats, rate: Sc
         uses = table[slot, width + _USES]
         if uses == 0:
             continue
+        penalty = uses * table[slot, width + PENALTY]
         squares, at = splat(0), slot * table.shape[1]
         for lane in range(0, width, LANES):
-            gradient = load(sums, slot * width + lane) + uses * l2 * load(table, at + lane)
-            store(sums, slot * width + lane, gradient)
+            gradient = load(sums, slot * width + lane)
             squares += gradient * gradient
         table[slot, width + VECTOR_SQUARES] += total(squares) / np.float32(width)
-        size = rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+        size = step_size(table[slot, width + VECTOR_SQUARES], rate, penalty)
         for lane in range(0, width, LANES):
-            store(table, at + lane, load(table, at + lane) - size * load(sums, slot * width + lane))
+            v = load(table, at + lane)
+            store(table, at + lane, v - size * (load(sums, slot * width + lane) + penalty * v))
             store(sums, slot * width + lane, 0)
         table[slot, width + _USES] = 0

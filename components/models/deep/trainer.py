@@ -1,6 +1,6 @@
 """The one trainer of all networks: Adam for the layers, sparse AdaGrad for the embeddings, and an LR beside them."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -18,9 +18,11 @@ from nightrank.components.models.descent import (
     Rate,
     Width,
     descend,
+    penalised,
     shuffled_batches,
     vector_table,
 )
+from nightrank.components.models.fm import VECTOR_RANGES, FactorisationMachine
 from nightrank.components.models.learner import Fit, Learner, Lesson
 from nightrank.components.models.lr import LogisticRegression
 from nightrank.components.scoring.predictor import Predictor
@@ -28,16 +30,16 @@ from nightrank.errors import ModelError
 
 Layers = tuple[Annotated[int, Field(ge=1, le=4096)], ...]
 
+_ROWS_FOR_WIDE_LAYERS, _FIELDS_FOR_WIDE_LAYERS = 100_000, 64
+
 
 class DeepLearner(Learner, Architecture):
     """As it stands: lr, plus an MLP over the embeddings laid end to end."""
 
-    moves: ClassVar[tuple[dict[str, float], ...]] = ({"vector_l2": 0.3}, {"vector_rate": 3})
+    moves: ClassVar[tuple[dict[str, float], ...]] = ({"vector_prior": 0.2, "vector_l2": 0.2},)
     ranges: ClassVar[dict[str, tuple[float, float]]] = {
-        "dim": (4, 64),
+        **VECTOR_RANGES,
         "learning_rate": (0.003, 1),
-        "vector_rate": (0.002, 1),
-        "vector_l2": (1e-5, 0.5),
         "layer_rate": (1e-4, 0.02),
         "dropout": (0.01, 0.6),
     }
@@ -48,7 +50,8 @@ class DeepLearner(Learner, Architecture):
     learning_rate: Rate = 0.05
     """Of the linear weights."""
     vector_rate: Rate = 0.01
-    vector_l2: Penalty = 0.02
+    vector_l2: Penalty = 0.002
+    vector_prior: Penalty = 200.0
     layer_rate: Rate = 0.002
     init_scale: Rate = 0.01
     batch_size: Annotated[int, Field(ge=1)] = 512
@@ -58,11 +61,18 @@ class DeepLearner(Learner, Architecture):
     precision: Literal["auto", "float32"] = "auto"
     """`auto` multiplies matrices in bfloat16 where the hardware can."""
 
-    def suited(self, lesson: Lesson) -> dict[str, float]:
-        return {
-            "vector_rate": min(0.1, 0.8 / lesson.row_weight),
+    def suited(self, lesson: Lesson) -> dict[str, Any]:
+        """A search starts from the prior that a brief FM prefers, since an FM's fits cost far less."""
+        settings: dict[str, Any] = {
+            "vector_rate": round(min(0.4, 3 / lesson.row_weight), 4),
             "batch_size": int(np.clip(len(lesson.train) // 100, 16, self.batch_size)),
         }
+        if len(lesson.train) >= _ROWS_FOR_WIDE_LAYERS and len(lesson.field_starts) <= _FIELDS_FOR_WIDE_LAYERS:
+            settings["hidden"] = (256, 128)
+        if lesson.search and lesson.valid and "vector_prior" not in self.model_fields_set:
+            probe = FactorisationMachine(max_epochs=8)
+            settings["vector_prior"] = max(2.0, probe.fit(lesson).chosen(probe).model_dump()["vector_prior"])
+        return settings
 
     def weights(self, fields: int, rng: np.random.Generator) -> dict[str, Array]:
         return mlp_weights(fields * self.dim, self.hidden, rng)
@@ -78,7 +88,8 @@ class DeepLearner(Learner, Architecture):
 
     def embeddings(self, lesson: Lesson, rng: np.random.Generator) -> tuple[Floats, tuple[int, ...]]:
         """The table before training, and the rounds that making it took."""
-        return vector_table(lesson.field_starts[-1], self.dim, self.init_scale, rng), ()
+        table = vector_table(lesson.field_starts[-1], self.dim, self.init_scale, rng)
+        return penalised(table, lesson, self.vector_l2, self.vector_prior), ()
 
     def train(self, lesson: Lesson) -> Fit:
         one_thread()
@@ -99,7 +110,7 @@ class _Training:
             for name, values in model.weights(self.fields.stop, rng).items()
         }
         self.adam = torch.optim.Adam(self.weights.values(), fused=True)
-        self.adagrad = SparseAdagrad(table, model.vector_rate, model.vector_l2)
+        self.adagrad = SparseAdagrad(table, model.vector_rate)
         self.drop, self.linear = dropout_of(model.dropout, rng), model.linear()
         if self.linear:
             self.linear_table, self.crossing = self.linear.start(lesson, rng), self.linear.crossing(lesson)
@@ -147,5 +158,5 @@ def _device(wanted: str) -> str:
 
 def _has_bfloat16(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
