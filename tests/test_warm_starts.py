@@ -37,7 +37,7 @@ def test_ftrl_saved_and_resumed_equals_one_pass(tmp_path, crosses):
 def night(tmp_path, learner, number, predecessor):
     """Four days to train on, then one each to validate and test on. Users keep arriving."""
     examples = planted(rows=9 * DAY, users=400)
-    examples = examples.take(np.argsort(examples.user_rows / 400 + np.random.default_rng(0).random(9 * DAY)))
+    examples = examples.take(np.argsort(examples.user_rows / 200 + np.random.default_rng(0).random(9 * DAY)))
     events = {"path": "-", "user": "u", "item": "i", "time": "t", "label": "y"}
     config = load_config({"events": events, "workspace": str(tmp_path)})
     periods = {"train": (number, number + 3), "valid": (number + 4,) * 2, "test": (number + 5,) * 2}

@@ -84,25 +84,30 @@ class SparseLearner(Learner):
             self.resume(table, lesson.memory, keys)
             base_logit = lesson.memory.base_logit
 
-        def epoch(rng: np.random.Generator) -> Fit:
+        def epoch(rng: np.random.Generator) -> None:
             for batch in self.batches(lesson, rng):
                 self.step(table, batch, base_logit)
+
+        def current() -> Fit:
             memory = None if keys is None else Memory(keys, table.copy(), base_logit)
             return Fit(self.predictor(table, base_logit, lesson), (), {}, memory=memory)
 
-        return descend(lesson, self.max_epochs, epoch)
+        return descend(lesson, self.max_epochs, epoch, current)
 
 
-def descend(lesson: Lesson, max_epochs: int, epoch: Callable[[np.random.Generator], Fit]) -> Fit:
-    """`epoch` makes one pass, and returns a copy of the model as it then stands."""
+def descend(
+    lesson: Lesson, max_epochs: int, epoch: Callable[[np.random.Generator], None], current: Callable[[], Fit]
+) -> Fit:
+    """`epoch` makes one pass, and `current` copies the model as it stands."""
     rng = np.random.default_rng([lesson.seed, 1])
     if not lesson.valid:
         for _ in range(lesson.rounds[-1]):
-            best = epoch(rng)
-        return replace(best, rounds=lesson.rounds[-1:])
+            epoch(rng)
+        return replace(current(), rounds=lesson.rounds[-1:])
     stopping = EarlyStopping(lesson.valid.labels, lesson.ratings, patience=2)
     for number in range(1, 1 + max_epochs):
-        fit = epoch(rng)
+        epoch(rng)
+        fit = current()
         if stopping.improves(number, fit.predictor.logits(lesson.valid)):
             best = fit
         if stopping.exhausted:

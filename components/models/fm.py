@@ -43,31 +43,40 @@ from nightrank.components.scoring.quadratic import Quadratic
 
 VECTOR_RANGES = {"dim": (4, 64), "vector_rate": (0.001, 1), "vector_l2": (1e-4, 0.5), "vector_prior": (0.01, 2000)}
 _VECTOR_BETA = 0.1
+_FULL_PRIOR = 200.0
+
+
+def suited_prior(lesson: Lesson) -> float:
+    """Few rows can show only strong interactions, and the full prior would hold even those at zero."""
+    return min(_FULL_PRIOR, len(lesson.train) / 1000)
 
 
 class VectorLearner(SparseLearner):
     """The settings that FM, FFM and LorentzFM share."""
 
     moves: ClassVar[tuple[dict[str, float], ...]] = (
-        {"vector_prior": 0.15},
+        {"vector_prior": 0.03},
+        {"vector_prior": 5},
         {"vector_l2": 3},
         {"learning_rate": 3},
         {"vector_rate": 2},
     )
     ranges: ClassVar[dict[str, tuple[float, float]]] = SparseLearner.ranges | VECTOR_RANGES
 
+    learning_rate: Rate = 0.07
     dim: Width = 16
     vector_rate: Rate = 0.005
     """The learning rate of the vectors."""
     vector_l2: Penalty = 0.002
     """Paid each time a slot is used."""
-    vector_prior: Penalty = 200.0
+    vector_prior: Penalty = _FULL_PRIOR
     """Paid once an epoch by each slot: the inverse of the variance that its vector is expected to have."""
     init_scale: Rate = 0.01
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
         """A step moves every pair in the row, so wide rows need short steps."""
-        return {"vector_rate": round(min(0.2, 1.5 / lesson.row_weight), 4)}
+        width = lesson.row_weight
+        return {"vector_rate": round(min(0.2, 1.5 / width, 90 / width**2), 5), "vector_prior": suited_prior(lesson)}
 
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         table = vector_table(lesson.field_starts[-1], self.row_width(lesson), self.init_scale, rng)

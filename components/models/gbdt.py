@@ -8,6 +8,8 @@ from nightrank.components.models.descent import Penalty, Rate
 from nightrank.components.models.learner import Fit, Learner, Lesson
 from nightrank.components.scoring.predictor import Predictor
 
+_ROWS_FOR_DEPTH_5 = 300_000
+
 
 class Trees(Learner):
     threaded: ClassVar[bool] = True
@@ -23,16 +25,16 @@ class Trees(Learner):
     max_trees: Annotated[int, Field(ge=1, le=5000)] = 400
     max_depth: Annotated[int, Field(ge=1, le=12)] = 5
     learning_rate: Rate = 0.1
-    l2: Penalty = 50.0
+    l2: Penalty = 20.0
     min_child_weight: Penalty = 10.0
-    column_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    column_share: Annotated[float, Field(gt=0, le=1)] = 0.7
     """The share of columns that each split may choose from."""
     bins: Annotated[int, Field(ge=2, le=256)] = 128
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
-        """A table of a few hundred rows could not be split at all under the defaults."""
-        share = min(1.0, len(lesson.train) / 5000)
-        return {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share}
+        """Depth follows the number of rows. A few hundred could not be split at all under the full penalties."""
+        share, depth = min(1.0, len(lesson.train) / 5000), 4 if len(lesson.train) < _ROWS_FOR_DEPTH_5 else 5
+        return {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share, "max_depth": depth}
 
     def xgboost_settings(self) -> dict[str, Any]:
         return {

@@ -34,6 +34,10 @@ class TreesThenLogisticRegression(Trees):
     linear_rate: Rate = 0.02
     """The learning rate of the LR."""
 
+    def suited(self, lesson: Lesson) -> dict[str, float]:
+        """`max_leaves` bounds its trees, so their depth stays."""
+        return super().suited(lesson) | {"max_depth": self.max_depth}
+
     def train(self, lesson: Lesson) -> Fit:
         from nightrank.components.models.boosting import grow
 
@@ -50,14 +54,16 @@ class TreesThenLogisticRegression(Trees):
 
         linear = LogisticRegression(learning_rate=self.linear_rate)
 
-        def epoch(rng: np.random.Generator) -> Fit:
+        def epoch(rng: np.random.Generator) -> None:
             for batch in shuffled_batches(second, rng):
                 linear.step(table, _with_leaves(batch, leaves, slots, nodes), base_logit)
+
+        def current() -> Fit:
             weights = np.where(origins[..., 0] >= 0, table[leaf_slots.clip(0), WEIGHT], np.float32(0))
             terms = linear.predictor(table[:slots], base_logit, second).terms
             return Fit(Predictor.of(replace(forest, leaves=weights), *terms, intercept=base_logit), (), {})
 
-        fit = descend(second, linear.max_epochs, epoch)
+        fit = descend(second, linear.max_epochs, epoch, current)
         return Fit(fit.predictor, (len(grown.trees), *fit.rounds), fit.curve, grown.importance)
 
 

@@ -22,7 +22,7 @@ from nightrank.components.models.descent import (
     shuffled_batches,
     vector_table,
 )
-from nightrank.components.models.fm import VECTOR_RANGES, FactorisationMachine
+from nightrank.components.models.fm import VECTOR_RANGES, FactorisationMachine, suited_prior
 from nightrank.components.models.learner import Fit, Learner, Lesson
 from nightrank.components.models.lr import LogisticRegression
 from nightrank.components.scoring.predictor import Predictor
@@ -65,13 +65,14 @@ class DeepLearner(Learner, Architecture):
         """A search starts from the prior that a brief FM prefers, since an FM's fits cost far less."""
         settings: dict[str, Any] = {
             "vector_rate": round(min(0.4, 3 / lesson.row_weight), 4),
+            "vector_prior": suited_prior(lesson),
             "batch_size": int(np.clip(len(lesson.train) // 100, 16, self.batch_size)),
         }
         if len(lesson.train) >= _ROWS_FOR_WIDE_LAYERS and len(lesson.field_starts) <= _FIELDS_FOR_WIDE_LAYERS:
             settings["hidden"] = (256, 128)
         if lesson.search and lesson.valid and "vector_prior" not in self.model_fields_set:
             probe = FactorisationMachine(max_epochs=8)
-            settings["vector_prior"] = max(2.0, probe.fit(lesson).chosen(probe).model_dump()["vector_prior"])
+            settings["vector_prior"] = max(settings["vector_prior"] / 100, probe.fit(lesson).settings["vector_prior"])
         return settings
 
     def weights(self, fields: int, rng: np.random.Generator) -> dict[str, Array]:
@@ -95,7 +96,8 @@ class DeepLearner(Learner, Architecture):
         one_thread()
         rng = np.random.default_rng(lesson.seed)
         table, rounds = self.embeddings(lesson, rng)
-        fit = descend(lesson, self.max_epochs, _Training(self, lesson, table, rng).epoch)
+        training = _Training(self, lesson, table, rng)
+        fit = descend(lesson, self.max_epochs, training.epoch, training.current)
         return Fit(fit.predictor, rounds + fit.rounds, fit.curve)
 
 
@@ -115,10 +117,12 @@ class _Training:
         if self.linear:
             self.linear_table, self.crossing = self.linear.start(lesson, rng), self.linear.crossing(lesson)
 
-    def epoch(self, rng: np.random.Generator) -> Fit:
-        model, lesson = self.model, self.lesson
-        for batch in shuffled_batches(lesson, rng, model.batch_size):
+    def epoch(self, rng: np.random.Generator) -> None:
+        for batch in shuffled_batches(self.lesson, rng, self.model.batch_size):
             self._step(batch)
+
+    def current(self) -> Fit:
+        model, lesson = self.model, self.lesson
         weights = {name: each.detach().cpu().numpy().copy() for name, each in self.weights.items()}
         network = Network(model, lesson.field_starts, lesson.side_fields, self.table[:, : model.dim].copy(), weights)
         linear = self.linear.predictor(self.linear_table, 0, lesson).terms if self.linear else ()
