@@ -1,4 +1,4 @@
-"""The table in docs/models.md: every model on one KuaiRand night, on one thread each.
+"""The table in docs/models.md: every model on one KuaiRand night, two at a time on one thread each.
 
 python -m benchmarks.models [MODEL ...]
 """
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def main(names: list[str]) -> None:
         config = load_config(settings | {"workspace": workspace})
         with open_workspace(config) as db:
             history = load_history(open_inputs(db, config, NIGHT), [])
-            splits = build_splits(history, FitCalendar(history))
+            splits = build_splits(FitCalendar(history), partial(in_threads, threads=config.threads))
     data = encode_splits(splits, config)
 
     # Each model first trains on a few rows, so that its time holds no import and no compilation.

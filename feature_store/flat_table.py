@@ -15,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from nightrank.arrays import Array
 from nightrank.config import Config
-from nightrank.config.schema import ColumnKind, FileFormat, SideTable
+from nightrank.config.inputs import ColumnKind, FileFormat, SideTable
 from nightrank.errors import ConfigError, DataError
 from nightrank.feature_store.attributes import type_attributes, typed_sql
 from nightrank.feature_store.casts import as_label, as_text

@@ -11,7 +11,8 @@ import numpy as np
 from nightrank.components.models.catalog import MODELS
 from nightrank.components.table_models import Study
 from nightrank.config import Config, load_config
-from nightrank.config.schema import ColumnKind, ModelSpec
+from nightrank.config.inputs import ColumnKind
+from nightrank.config.schema import ModelSpec
 from nightrank.errors import DataError
 from nightrank.feature_store.database import connect
 from nightrank.feature_store.flat_table import FlatTable, read_tables

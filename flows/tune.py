@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nightrank.arrays import in_threads
 from nightrank.components.candidates import valid_loss
 from nightrank.components.models.catalog import build_models
 from nightrank.components.models.learner import Learner
@@ -73,7 +74,7 @@ def _night_judge(config: Config, night: date | None) -> Judge:
     with open_workspace(config) as db:
         inputs = open_inputs(db, config, night)
         history = load_history(inputs, validate(inputs).collapsed_days)
-        splits = build_splits(history, FitCalendar(history))
+        splits = build_splits(FitCalendar(history), partial(in_threads, threads=config.threads))
     if splits is None:
         raise DataError("The log is too small to train on and to validate on, so there is nothing to tune.")
     return partial(valid_loss, data=encode_splits(splits, config), config=config)

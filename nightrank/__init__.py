@@ -17,8 +17,13 @@ __all__ = [
     "ModelError",
     "NightrankError",
     "Regressor",
+    "backfill",
+    "forget",
     "predict",
+    "promote",
+    "rollback",
     "run",
+    "status",
     "validate",
 ]
 

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # type: ignore[import-untyped]
+from sklearn.utils.validation import check_is_fitted, column_or_1d  # type: ignore[import-untyped]
 
 from nightrank.arrays import Array
 from nightrank.components.model import Model
@@ -25,8 +25,9 @@ from nightrank.components.models.blend import Blend
 from nightrank.components.models.catalog import build_models
 from nightrank.components.models.learner import Learner
 from nightrank.components.table_models import Study, table_scores
+from nightrank.config.inputs import ColumnKind, SideTable
 from nightrank.config.loading import parse_settings
-from nightrank.config.schema import DEFAULT_MODELS, ColumnKind, ModelSpec, SideTable
+from nightrank.config.schema import DEFAULT_MODELS, ModelSpec
 from nightrank.environment import available_cores
 from nightrank.errors import ConfigError, DataError, ModelError
 from nightrank.feature_store.database import Database

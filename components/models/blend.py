@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nightrank.arrays import Array
 from nightrank.components.calibration import Calibrator
-from nightrank.config.schema import Section
+from nightrank.config.section import Section
 
 
 class Blend(Section):

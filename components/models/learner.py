@@ -14,7 +14,7 @@ from nightrank.components.metrics.prediction import entropy, log_losses, rate_ma
 from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.rows import Rows
-from nightrank.config.schema import Section
+from nightrank.config.section import Section
 from nightrank.errors import ModelError
 
 _CLEAR_GAIN = 5e-4

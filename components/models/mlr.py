@@ -33,12 +33,16 @@ class MixedLogisticRegression(SparseLearner):
         "init_scale": (0.01, 1),
     }
 
-    learning_rate: Rate = 0.02
+    learning_rate: Rate = 0.03
     regions: Width = 12
     init_scale: Rate = 0.05
     l1: Penalty = 0.0
     l21: Penalty = 0.0
     """On the length of each slot's row of parameters. It removes whole features."""
+
+    def suited(self, lesson: Lesson) -> dict[str, float]:
+        """The gates sum a random number for every slot, so wide rows would start out split at random."""
+        return {"init_scale": round(min(self.init_scale, 2 / lesson.row_weight), 4)}
 
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         """A row holds the gates, the experts and one accumulator."""

@@ -122,8 +122,8 @@ def _names(listed: str) -> list[str]:
 def _files(
     train: Path, valid: Path | None, test: Path | None, label: str | None, task: Task | None, types: str
 ) -> "TableFiles":
+    from nightrank.config.inputs import SideTable
     from nightrank.config.loading import parse_settings
-    from nightrank.config.schema import SideTable
     from nightrank.flows.tables import TableFiles
 
     kinds = parse_settings(SideTable, {"types": dict(each.partition("=")[::2] for each in _names(types))}).types

@@ -18,7 +18,7 @@ from nightrank.components.models.deep.embeddings import embed
 from nightrank.components.models.deep.layers import Dropout, Weights, no_dropout
 from nightrank.components.scoring.rows import Encoded, Side
 from nightrank.components.scoring.term import Term
-from nightrank.config.schema import Section
+from nightrank.config.section import Section
 
 _ROWS_AT_A_TIME = 512
 
