@@ -18,22 +18,16 @@ from nightrank.errors import ModelError
 from nightrank.feature_store.flat_table import FlatTable
 from nightrank.flows.tables import TableFiles, load_tables, named_models
 from nightrank.registry.trials import trial_log
+from nightrank.results import CandidateResult
 
 log = logging.getLogger(__name__)
 
 
-class Entry(BaseModel):
+class Entry(CandidateResult):
     """Figures on the test rows. Those of the other task are None, and so are all of a model that failed."""
 
-    model: str
-    ne: float | None = None
-    auc: float | None = None
-    calibration: float | None = None
-    log_loss: float | None = None
-    ece: float | None = None
     rmse: float | None = None
     parameters: int | None = None
-    seconds: float | None = None
     settings: dict[str, Any] = {}
     error: str | None = None
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import logit
 
+from nightrank.components.metrics.prediction import rate_matched
 from nightrank.components.models.descent import Rate
 from nightrank.components.models.learner import Fit, Learner, Lesson
 from nightrank.components.scoring.predictor import Predictor
@@ -51,4 +52,9 @@ class RandomForest(Learner):
         if not lesson.ratings:
             leaves = logit((mean + leaves).clip(1e-7, 1 - 1e-7)) - logit(mean)
         forest = replace(forest, leaves=(leaves / self.trees).astype(np.float32))
-        return Fit(Predictor.of(forest, intercept=lesson.base_logit), (self.trees,), {}, grown.importance)
+        intercept = lesson.base_logit
+        if not lesson.ratings:
+            # The mean of logits lies below the logit of a small mean rate.
+            logits = Predictor.of(forest, intercept=intercept).logits(lesson.train)
+            intercept += float(rate_matched(logits, lesson.train.labels)[0] - logits[0])
+        return Fit(Predictor.of(forest, intercept=intercept), (self.trees,), {}, grown.importance)
