@@ -1,10 +1,26 @@
 """The factorisation machine (Rendle 2010): b + Σ wᵢxᵢ + ½(‖Σ vᵢxᵢ‖² - Σ ‖vᵢxᵢ‖²)."""
 
+from typing import ClassVar, Literal
+
 import numpy as np
 
-from nightrank.arrays import Floats, Scalar, kernel
-from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
+from nightrank.arrays import Array, Floats, Scalar, inlined, kernel
+from nightrank.components.kernels.vector import (
+    LANES,
+    aligned_zeros,
+    load,
+    maximum,
+    minimum,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    total,
+    whole_vectors,
+)
 from nightrank.components.models.descent import (
+    LEADER,
+    PENALTY,
     VECTOR_SQUARES,
     WEIGHT,
     Batch,
@@ -13,35 +29,130 @@ from nightrank.components.models.descent import (
     SparseLearner,
     Width,
     fetch_ahead,
-    residual,
+    follow_leader,
+    loss_gradient,
+    penalised,
+    step_size,
     step_weight,
     vector_table,
 )
 from nightrank.components.models.learner import Lesson
+from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 
+VECTOR_RANGES = {"dim": (4, 64), "vector_rate": (0.001, 1), "vector_l2": (1e-4, 0.5), "vector_prior": (0.01, 2000)}
+_VECTOR_BETA = 0.1
+_FULL_PRIOR = 200.0
 
-class FactorisationMachine(SparseLearner):
+
+def suited_prior(lesson: Lesson) -> float:
+    """Few rows can show only strong interactions, and the full prior would hold even those at zero."""
+    return min(_FULL_PRIOR, len(lesson.train) / 1000)
+
+
+class VectorLearner(SparseLearner):
+    """The settings that FM, FFM and LorentzFM share."""
+
+    moves: ClassVar[tuple[dict[str, float], ...]] = (
+        {"vector_prior": 0.03},
+        {"vector_prior": 5},
+        {"vector_l2": 3},
+        {"learning_rate": 3},
+        {"vector_rate": 2},
+    )
+    ranges: ClassVar[dict[str, tuple[float, float]]] = SparseLearner.ranges | VECTOR_RANGES
+
+    learning_rate: Rate = 0.07
     dim: Width = 16
     vector_rate: Rate = 0.005
     """The learning rate of the vectors."""
-    vector_l2: Penalty = 0.02
+    vector_l2: Penalty = 0.002
+    """Paid each time a slot is used."""
+    vector_prior: Penalty = _FULL_PRIOR
+    """Paid once an epoch by each slot: the inverse of the variance that its vector is expected to have."""
     init_scale: Rate = 0.01
 
-    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
-        return vector_table(lesson.field_starts[-1], self.dim, self.init_scale, rng)
+    def suited(self, lesson: Lesson) -> dict[str, float]:
+        """A step moves every pair in the row, so wide rows need short steps."""
+        width = lesson.row_weight
+        return {"vector_rate": round(min(0.2, 1.5 / width, 90 / width**2), 5), "vector_prior": suited_prior(lesson)}
 
-    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, *self.step_settings(base_logit, batch.pace))
+    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
+        table = vector_table(lesson.field_starts[-1], self.row_width(lesson), self.init_scale, rng)
+        return penalised(table, lesson, self.vector_l2, self.vector_prior)
+
+    def row_width(self, lesson: Lesson) -> int:
+        return self.dim
+
+    def resume(self, table: Floats, memory: Memory, slot_keys: Array) -> None:
+        """A slot that was rare when it first appeared is freed once it is common."""
+        fresh = table[:, PENALTY - LANES].copy()
+        super().resume(table, memory, slot_keys)
+        table[:, PENALTY - LANES] = np.minimum(fresh, table[:, PENALTY - LANES])
 
     def step_settings(self, base_logit: float, pace: float) -> Floats:
         rate, vector_rate = pace * self.learning_rate, pace * self.vector_rate
-        return np.array([base_logit, rate, self.l2, vector_rate, self.vector_l2], np.float32)
+        return np.array([base_logit, rate, self.l2, vector_rate], np.float32)
 
-    def predictor(self, table: Floats, base_logit: float) -> Predictor:
-        linear, vectors = table[:, WEIGHT - LANES].copy(), table[:, : self.dim].copy()
+
+class FactorisationMachine(VectorLearner):
+    optimizer: Literal["adagrad", "ftrl"] = "adagrad"
+    """FTRL, as in alphaFM, pays its penalties once for all epochs, and has no use for `vector_l2`."""
+    l1: Penalty = 0.0
+    """Under FTRL, on the weights."""
+    vector_l1: Penalty = 0.0
+
+    def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
+        """Under FTRL a row goes on with each coordinate's z and n. z starts where it gives the random vector."""
+        plain, width = super().start(lesson, rng), whole_vectors(self.dim)
+        if self.optimizer == "adagrad":
+            return plain
+        table: Floats = aligned_zeros(len(plain), 3 * width + LANES)
+        table[:, : width + LANES] = plain
+        table[:, width + LEADER] = 0
+        table[:, width + LANES : -width] = -plain[:, :width] * (_VECTOR_BETA / self.vector_rate + self.vector_prior)
+        return table
+
+    def resume(self, table: Floats, memory: Memory, slot_keys: Array) -> None:
+        if self.optimizer == "adagrad":
+            super().resume(table, memory, slot_keys)
+        else:
+            memory.restore(table, slot_keys)
+
+    def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
+        if self.optimizer == "adagrad":
+            _step(table, batch, *self.step_settings(base_logit, batch.pace))
+        else:
+            _ftrl_step(
+                table,
+                batch,
+                *self.step_settings(base_logit, 1),
+                *np.array([self.vector_prior, self.l1, self.vector_l1], np.float32),
+            )
+
+    def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
+        linear, vectors = table[:, whole_vectors(self.dim) + WEIGHT].copy(), table[:, : self.dim].copy()
         return Predictor.of(Quadratic(linear, vectors, np.ones(self.dim, np.float32)), intercept=base_logit)
+
+
+@inlined
+def _forward(table: Floats, width: int, batch: Batch, row: int, logit: Scalar, sums: Floats) -> tuple[Scalar, Scalar]:
+    """The loss's gradient in the logit, and ‖Σvx‖². Leaves Σvx in `sums`."""
+    slots, values, start, stop = batch.slots, batch.values, batch.offsets[row], batch.offsets[row + 1]
+    for at in range(start, stop):
+        fetch_ahead(table, slots, at)
+        logit += values[at] * table[slots[at], width + WEIGHT]
+    norm, own = splat(0), splat(0)
+    for lane in range(0, width, LANES):
+        summed = splat(0)
+        for at in range(start, stop):
+            vx = values[at] * load(table, slots[at] * table.shape[1] + lane)
+            summed += vx
+            own += vx * vx
+        store(sums, lane, summed)
+        norm += summed * summed
+    return loss_gradient(logit + np.float32(0.5) * total(norm - own), batch.labels[row], batch.ratings), total(norm)
 
 
 @kernel
@@ -52,38 +163,55 @@ def _step(
     rate: Scalar,
     l2: Scalar,
     vector_rate: Scalar,
-    vector_l2: Scalar,
 ) -> None:
     offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
     stride = table.shape[1]
     width = max(stride - LANES, 0)
     sums = scratch(np.float32)
     for row in range(len(labels)):
-        start, stop = offsets[row], offsets[row + 1]
-        logit = base_logit
-        for at in range(start, stop):
-            fetch_ahead(table, slots, at)
-            logit += values[at] * table[slots[at], width + WEIGHT]
-        norm, own = splat(0), splat(0)
-        for lane in range(0, width, LANES):
-            summed = splat(0)
-            for at in range(start, stop):
-                vx = values[at] * load(table, slots[at] * stride + lane)
-                summed += vx
-                own += vx * vx
-            store(sums, lane, summed)
-            norm += summed * summed
-        error = residual(logit + np.float32(0.5) * total(norm - own), labels[row])
-
+        error, norm = _forward(table, width, batch, row, base_logit, sums)
         # Each vector's gradient is nearly error · Σvx, so one norm serves the whole row's accumulators.
-        spread = total(norm) / np.float32(width)
-        for at in range(start, stop):
+        spread = norm / np.float32(width)
+        for at in range(offsets[row], offsets[row + 1]):
             slot, x = slots[at], values[at]
             gradient = error * x
             step_weight(table, slot, width, gradient, rate, l2)
             table[slot, width + VECTOR_SQUARES] += gradient * gradient * spread
-            size = vector_rate / np.sqrt(table[slot, width + VECTOR_SQUARES])
+            penalty = table[slot, width + PENALTY]
+            size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
             for lane in range(0, width, LANES):
                 v = load(table, slot * stride + lane)
-                change = gradient * (load(sums, lane) - x * v) + vector_l2 * v
+                change = gradient * (load(sums, lane) - x * v) + penalty * v
                 store(table, slot * stride + lane, v - size * change)
+
+
+@kernel
+def _ftrl_step(
+    table: Floats,
+    batch: Batch,
+    base_logit: Scalar,
+    rate: Scalar,
+    l2: Scalar,
+    vector_rate: Scalar,
+    prior: Scalar,
+    l1: Scalar,
+    vector_l1: Scalar,
+) -> None:
+    stride, sums = table.shape[1], scratch(np.float32)
+    width = (stride - LANES) // 3
+    for row in range(len(batch.labels)):
+        error, _ = _forward(table, width, batch, row, base_logit, sums)
+        for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            slot, x = batch.slots[at], batch.values[at]
+            follow_leader(table, slot, width, error * x, rate, l1, l2)
+            for lane in range(0, width, LANES):
+                v_at = slot * stride + lane
+                z_at, n_at = v_at + width + LANES, v_at + 2 * width + LANES
+                v, n = load(table, v_at), load(table, n_at)
+                gradient = error * x * (load(sums, lane) - x * v)
+                root = sqrt(n + gradient * gradient)
+                z = load(table, z_at) + gradient - (root - sqrt(n)) / vector_rate * v
+                store(table, n_at, n + gradient * gradient)
+                store(table, z_at, z)
+                shrunk = minimum(maximum(z, -vector_l1), vector_l1) - z
+                store(table, v_at, shrunk * vector_rate / (_VECTOR_BETA + root + vector_rate * prior))
