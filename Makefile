@@ -34,7 +34,7 @@ $(VENV)/.product: pyproject.toml constraints.txt
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
-# PyTorch is the tests' reference for gradients.
+# PyTorch is pinned here, because its dependencies differ from build to build.
 $(VENV)/.tools: $(VENV)/.product
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]' torch==2.13.0
 	touch $@

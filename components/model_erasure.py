@@ -6,6 +6,9 @@ from pathlib import Path
 from nightrank.components.model import Model
 from nightrank.components.scoring.rows import Side
 
+_BY_SLOT = {"linear", "vectors", "gates", "experts", "slot_keys"}
+"""The terms' arrays that have a row for each slot."""
+
 
 def erase_from_model(folder: Path, is_forgotten: Callable[[str], bool]) -> int:
     """Returns how many users it held. Slots keep their numbers, so everyone else's scores stay."""
@@ -20,8 +23,7 @@ def erase_from_model(folder: Path, is_forgotten: Callable[[str], bool]) -> int:
         vocabulary.values[at] = ""
     slots = [unseen + 1 + at for at in places]
     for term in model.predictor.terms:
-        for table in term.arrays().values():
-            if table.shape[:1] == (starts[-1],) and table.dtype.kind == "f":
-                table[slots] = table[unseen]
+        for table in (table for name, table in term.arrays().items() if name in _BY_SLOT):
+            table[slots] = table[unseen]
     model.save(folder)
     return len(places)

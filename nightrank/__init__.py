@@ -7,7 +7,7 @@ from nightrank.environment import quieten_libraries
 from nightrank.errors import ConfigError, DataError, ModelError, NightrankError
 
 if TYPE_CHECKING:
-    from nightrank.api import predict, run, validate
+    from nightrank.api import backfill, forget, predict, promote, rollback, run, status, validate
     from nightrank.estimators import Classifier, Regressor
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import sqlite3
 import tempfile
 import zipfile
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
 
 import mlflow.pyfunc
 from mlflow import MlflowClient
@@ -94,7 +96,15 @@ class Registry:
             yield Path(self.client.download_artifacts(run_id, _FILES, scratch))
 
     def replace_files(self, ref: ModelRef, folder: Path) -> None:
-        self.client.log_artifacts(str(self._run_of(ref)), str(folder), _FILES)
+        """Each file whole, and encoders last: until then, a repeat after a crash still finds what to change."""
+        run = self.client.get_run(str(self._run_of(ref))).info
+        for path in sorted(folder.rglob("*.*"), key=lambda path: path.name == "encoder.json"):
+            place = Path(_FILES, path.relative_to(folder))
+            if run.artifact_uri.startswith("file:"):
+                with replacing(Path(url2pathname(urlsplit(run.artifact_uri).path), place), self.scratch) as draft:
+                    shutil.copy(path, draft)
+            else:
+                self.client.log_artifact(run.run_id, str(path), place.parent.as_posix())
 
     def versions(self) -> list[ModelRef]:
         """Oldest first."""

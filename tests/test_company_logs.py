@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import nightrank
-from nightrank import api
 from nightrank.components.ranking.arms import in_other_arm
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.training_set import build_splits
@@ -200,7 +199,7 @@ def test_after_forget_no_file_holds_the_id_and_nothing_brings_it_back(tmp_path):
         recall={"vectors": "vectors"},
     )
     (tmp_path / "log.csv").write_text(log.head(20).to_csv(index=False) + f"1,2,{name},mobile,0,0,0\n")
-    api.backfill(config, "2025-03-09", "2025-03-10")
+    nightrank.backfill(config, "2025-03-09", "2025-03-10")
     log.query("user_id != @name").head(50).to_parquet(tmp_path / "others.parquet")
     before = pd.read_parquet(tmp_path / "rankings")
     assert {path.suffix for path in files_holding(tmp_path, name)} == {".parquet", ".json"}
@@ -215,8 +214,8 @@ def test_after_forget_no_file_holds_the_id_and_nothing_brings_it_back(tmp_path):
     pd.testing.assert_frame_equal(after, before.query("user_id != @name").reset_index(drop=True))
     assert nightrank.predict(config, tmp_path / "others.parquet")["score"].null_count == 0
 
-    assert not any(api.forget(config, tmp_path / "ids.txt").removed.values())
+    assert not any(nightrank.forget(config, tmp_path / "ids.txt").removed.values())
     log.iloc[::-1].to_parquet(tmp_path / "log.parquet")
-    api.backfill(config, "2025-03-10", "2025-03-10", force=True)
-    api.rollback(config, to="2025-03-09")
+    nightrank.backfill(config, "2025-03-10", "2025-03-10", force=True)
+    nightrank.rollback(config, to="2025-03-09")
     assert files_holding(tmp_path, name) == []

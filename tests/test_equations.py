@@ -128,4 +128,7 @@ def test_a_deep_model_without_pytorch_names_the_extra(tmp_path):
     command = [sys.executable, "-c", code, "compare", "absent.csv", "--models", "lr,dcn"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 2
-    assert done.stderr == "error: models: dcn needs PyTorch. Install it with: pip install 'nightrank[deep]'\n"
+    assert (
+        done.stderr
+        == "error: models: dcn needs PyTorch, the extra nightrank[deep]. From the clone, run: pip install '.[deep]'\n"
+    )

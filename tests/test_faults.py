@@ -14,7 +14,6 @@ import pandas as pd
 import pytest
 
 import nightrank
-from nightrank import api
 from nightrank.simulator import Shop
 from tests.processes import NIGHTRANK, free_port, own_env, running, wait_for
 from tests.projects import DATA, champion_of, cli, lists_of, needs_data, reconfigure, shop_project, write_config
@@ -145,7 +144,7 @@ def test_over_thirty_nights_the_champion_does_not_flap_and_ne_recovers_from_a_sh
         log.assign(clicked=np.random.default_rng(day).random(len(log)) < chances).to_parquet(
             tmp_path / f"events/{before.date(day)}.parquet"
         )
-    nights = api.backfill(config, before.date(8), before.date(37)).published
+    nights = nightrank.backfill(config, before.date(8), before.date(37)).published
     ne = [min(candidate.ne for candidate in night.candidates) for night in nights]
     changes = sum(a.champion != b.champion for a, b in itertools.pairwise(nights))
     assert (len(nights), all(night.champion for night in nights)) == (30, True)
@@ -167,6 +166,6 @@ def test_a_backfill_through_a_christmas_closure_needs_no_waiver(tmp_path):
     events = {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate", "where": "Quantity > 0"}
     events["path"] = str(DATA / "online_retail/online_retail.csv.gz")
     settings = {"events": events, "models": ["lr"], "ranking": {"exclude_seen": False, "horizon_days": 7, "top_n": 10}}
-    result = api.backfill(write_config(tmp_path, settings), "2010-12-22", "2011-01-06")
+    result = nightrank.backfill(write_config(tmp_path, settings), "2010-12-22", "2011-01-06")
     assert (len(result.published), result.failed) == (16, {})
     assert len(lists_of(result.published[-1])) == 10 * result.published[-1].users

@@ -11,6 +11,7 @@ from nightrank.components.candidates import train_candidate
 from nightrank.components.encoding import Examples
 from nightrank.components.metrics.prediction import measure
 from nightrank.components.model import Model
+from nightrank.components.model_erasure import erase_from_model
 from nightrank.components.models.boosting import grow
 from nightrank.components.models.catalog import MODELS
 from nightrank.components.models.learner import Learner
@@ -186,3 +187,20 @@ def test_the_l21_penalty_removes_whole_features(fitted):
     mixture = MODELS["mlr"](l21=0.05, l1=0.001).fit(lesson).predictor.terms[0]
     removed = ~np.hstack([mixture.gates, mixture.experts]).any(axis=1)
     assert 0.1 < removed.mean() < 1
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_an_erased_user_scores_like_a_stranger_and_nobody_else_changes(examples, fitted, name, tmp_path):
+    encoder, _, fits = fitted
+    model = Model(name, encoder, fits[name].predictor)
+    model.save(tmp_path)
+    assert erase_from_model(tmp_path, lambda user: user == "7") == 1
+    erased, own = Model.load(tmp_path), examples.user_codes == 7
+    np.testing.assert_array_equal(erased.logits(examples)[~own], model.logits(examples)[~own])
+    ids = words(np.where(np.arange(150) == 7, "stranger", np.arange(150).astype(str)))
+    renamed = replace(examples, users=replace(examples.users, categories={**examples.users.categories, "user_id": ids}))
+    np.testing.assert_array_equal(erased.logits(examples), model.logits(renamed))
+    slot = np.setdiff1d(*(each.encode(examples).users.sparse[[7]].indices for each in (encoder, erased.encoder)))
+    for table in (table for term in erased.predictor.terms for table in term.arrays().values()):
+        if len(table) == encoder.field_starts[-1]:
+            np.testing.assert_array_equal(table[slot[0]], table[encoder.field_starts[2]])

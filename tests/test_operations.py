@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import nightrank
-from nightrank import api
 from nightrank.components.ranking.output import Output
 from tests.projects import SMALL_SHOP, champion_of, cli, lists_of, mlflow_of, reconfigure, shop_project
 
@@ -44,16 +43,16 @@ def project(three_nights, tmp_path):
 
 def test_a_backfill_equals_night_by_night_and_skips_what_is_done(three_nights, tmp_path):
     config = shop_project(tmp_path, models=["lr"])
-    api.backfill(config, "2025-03-07", "2025-03-07")
+    nightrank.backfill(config, "2025-03-07", "2025-03-07")
     done = cli("backfill", "-c", config, "--from", "2025-03-07", "--to", "2025-03-09", "--json")
     assert json.loads(done.stdout)["skipped"] == ["2025-03-07"]
     pd.testing.assert_frame_equal(published(config), published(three_nights))
 
 
 def test_a_backfill_retrains_every_k_nights_or_only_ranks_and_never_looks_ahead(project):
-    result = api.backfill(project, "2025-03-06", "2025-03-08", force=True, rank_only=True)
+    result = nightrank.backfill(project, "2025-03-06", "2025-03-08", force=True, rank_only=True)
     assert [night.model_version for night in result.published] == [None, None, None]
-    result = api.backfill(reconfigure(project, seed=1), "2025-03-06", "2025-03-08", force=True, retrain_every=2)
+    result = nightrank.backfill(reconfigure(project, seed=1), "2025-03-06", "2025-03-08", force=True, retrain_every=2)
     assert [night.model_version for night in result.published] == [4, 4, 5]
     assert "prerank" in set(lists_of(result.published[1]).source)
     assert int(champion_of(project).version) == 3
@@ -62,7 +61,7 @@ def test_a_backfill_retrains_every_k_nights_or_only_ranks_and_never_looks_ahead(
 def test_a_backfill_passes_over_a_night_that_its_data_stops_and_a_waiver_is_recorded(project):
     SMALL_SHOP.log(8).to_pandas().assign(clicked=0).to_parquet(project.parent / "events/2025-03-09.parquet")
     SMALL_SHOP.log(9).to_pandas().to_parquet(project.parent / "events/2025-03-10.parquet")
-    result = api.backfill(project, "2025-03-10", "2025-03-11")
+    result = nightrank.backfill(project, "2025-03-10", "2025-03-11")
     assert ([str(night) for night in result.failed], len(result.published)) == (["2025-03-10"], 1)
     with pytest.raises(nightrank.ConfigError, match='Did you mean "label_collapse"'):
         nightrank.run(project, "2025-03-10", ["collapse"])
@@ -77,7 +76,7 @@ def test_lists_whose_coverage_collapses_are_not_published(project):
         nightrank.run(project)
     assert not (project.parent / "rankings/date=2025-03-10").exists()
     assert int(champion_of(project).version) == 3
-    assert "failed" in "".join(api.status(project).problems)
+    assert "failed" in "".join(nightrank.status(project).problems)
     assert nightrank.run(project, accept=["coverage"]).rows
 
 
@@ -85,10 +84,10 @@ def test_rollback_pins_the_earlier_model_until_it_is_released(project):
     assert "Version 2" in cli("rollback", "-c", project).stdout
     assert (set(newest(project).model_version), int(champion_of(project).version)) == ({2}, 2)
     assert nightrank.run(project, "2025-03-10").model_version == 2
-    status = api.status(project)
+    status = nightrank.status(project)
     assert (status.pinned, status.waiting) == (True, "version 4 (lr)")
     assert nightrank.run(project, "2025-03-07").model_version == 1
-    api.rollback(project, release=True)
+    nightrank.rollback(project, release=True)
     assert nightrank.run(project, "2025-03-10").model_version == int(champion_of(project).version) == 4
 
 
@@ -98,7 +97,7 @@ def test_an_earlier_nights_lists_are_restored_under_todays_exclusions(project):
     pd.read_parquet(project.parent / "items.parquet").query(f"item_id != {withdrawn}").to_parquet(
         project.parent / "items.parquet"
     )
-    api.rollback(project, to="2025-03-07")
+    nightrank.rollback(project, to="2025-03-07")
 
     log = pd.read_parquet(project.parent / "events").query("clicked == 1 and time < '2025-03-09'")
     unseen = old.merge(log[["user_id", "item_id", "clicked"]], how="left").query(
@@ -119,7 +118,7 @@ def test_manual_promotion_holds_a_new_kind_of_model(tmp_path):
     night = nightrank.run(reconfigure(config, models=[weak, "lr"]), "2025-03-10")
     assert (night.champion, night.model_version) == ("gbdt", 2)
     assert "lr waits" in night.reason
-    api.promote(config)
+    nightrank.promote(config)
     assert (set(newest(config).model_version), champion_of(config).tags["model"]) == ({3}, "lr")
     assert nightrank.run(config, "2025-03-11").champion == "lr"
 
@@ -142,9 +141,9 @@ def test_status_is_healthy_only_while_lists_and_data_are_fresh(three_nights, tmp
     done = cli("status", "-c", three_nights)
     assert (done.returncode, "days old" in done.stdout, "Champion: lr, version 3" in done.stdout) == (1, True, True)
     config = shop_project(tmp_path, replace(SMALL_SHOP, start=datetime.now(UTC).date() - timedelta(9)), models=["lr"])
-    assert api.status(config).problems == ["No lists are published."]
+    assert nightrank.status(config).problems == ["No lists are published."]
     nightrank.run(config)
-    assert api.status(config).problems == []
+    assert nightrank.status(config).problems == []
 
 
 def test_a_quiet_day_publishes_and_a_stale_feed_fails_a_scheduled_night_and_notifies(project):

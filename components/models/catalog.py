@@ -60,7 +60,9 @@ def load_class(place: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        raise ImportError("needs PyTorch. Install it with: pip install 'nightrank[deep]'") from error
+        raise ImportError(
+            "needs PyTorch, the extra nightrank[deep]. From the clone, run: pip install '.[deep]'"
+        ) from error
 
 
 def build_models(specs: list[ModelSpec]) -> dict[str, Learner | Blend]:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+import nightrank
 from nightrank.cli import display
 from nightrank.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
@@ -26,9 +27,7 @@ def backfill(
     json: AsJson = False,
 ) -> None:
     """Run every night in a range, oldest first. Run it again to resume."""
-    from nightrank import api
-
-    result = api.backfill(config, first, last, force, retrain_every, rank_only)
+    result = nightrank.backfill(config, first, last, force, retrain_every, rank_only)
     print(result.model_dump_json()) if json else display.backfill(result)
     for night, reason in result.failed.items():
         display.error(f"{night}: {reason}")
@@ -50,9 +49,7 @@ def ui(config: ConfigFile = DEFAULT_CONFIG, prefect_port: Port = 4200, mlflow_po
 @app.command()
 def status(config: ConfigFile = DEFAULT_CONFIG, json: AsJson = False) -> None:
     """Show the last nights, the champion and the age of data and lists. Exits with 1 when unhealthy."""
-    from nightrank import api
-
-    result = api.status(config)
+    result = nightrank.status(config)
     print(result.model_dump_json()) if json else display.status(result)
     raise typer.Exit(bool(result.problems))
 
@@ -63,9 +60,7 @@ def promote(
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Make a model version the champion, release any pin, and publish the newest night again."""
-    from nightrank import api
-
-    print(api.promote(config, version))
+    print(nightrank.promote(config, version))
 
 
 @app.command()
@@ -75,9 +70,7 @@ def rollback(
     release: Annotated[bool, typer.Option("--release", help="Release the pin, and do nothing else.")] = False,
 ) -> None:
     """Pin the previous champion until it is released, and publish the newest night again with it."""
-    from nightrank import api
-
-    print(api.rollback(config, to, release))
+    print(nightrank.rollback(config, to, release))
 
 
 @app.command()
@@ -85,9 +78,7 @@ def forget(
     file: Annotated[Path, typer.Argument(help="One user id a line.")], config: ConfigFile = DEFAULT_CONFIG
 ) -> None:
     """Erase users from everything that nightrank has stored, for good. Source files are left alone."""
-    from nightrank import api
-
-    result = api.forget(config, file)
+    result = nightrank.forget(config, file)
     removed = ", ".join(f"{kind}: {count:,}" for kind, count in result.removed.items())
     print(f"Users forgotten: {result.users:,}. Removed {removed}. Your source files may still hold them.")
 
