@@ -73,6 +73,9 @@ def read_tables(
     kinds = kinds_of(db, replace(table, id_column=label), given)
     if not kinds:
         raise DataError(f'{paths[0].name} has no column to learn from beside "{label}".')
+    for kind in dict.fromkeys(kinds.values()):
+        names = ", ".join(name for name in kinds if kinds[name] == kind)
+        log.info("Read as %s: %s", "both number and category" if kind == "code" else kind, names[:500])
     needed = dict.fromkeys([label, *kinds], f"as in {paths[0].name}")
     tables = [table, *(_load(db, config, path, form, needed, f"flat{at}") for at, path in enumerate(paths[1:], 1))]
     return [

@@ -120,12 +120,12 @@ def test_a_faulty_table_is_explained(tmp_path, text, error, message):
 def test_tuned_settings_are_better_and_the_config_takes_them(tmp_path):
     table().to_csv("t.csv", index=False)
     events = {"path": "-", "user": "u", "item": "i", "time": "t"}
-    config = {"events": events, "models": [{"type": "fm", "name": "brief", "max_epochs": 1}]}
+    config = {"events": events, "models": [{"type": "gbdt", "name": "brief", "max_trees": 5}]}
     (tmp_path / "nightrank.yaml").write_text(yaml.safe_dump(config))
     [tuned] = json.loads(command("tune t.csv --trials 15 --json"))["models"]
-    assert tuned["trials"] == 15 and tuned["after"] < tuned["before"] and tuned["spec"]["max_epochs"] == 1
+    assert tuned["trials"] == 15 and tuned["after"] < tuned["before"] and tuned["spec"]["max_trees"] == 5
     (tmp_path / "nightrank.yaml").write_text(yaml.safe_dump({"events": events}) + command("tune t.csv --trials 15"))
-    assert figures("t.csv")["brief"]["settings"].items() >= {("vector_rate", tuned["spec"]["vector_rate"])}
+    assert figures("t.csv")["brief"]["settings"].items() >= {("learning_rate", tuned["spec"]["learning_rate"])}
 
 
 def test_a_night_is_tuned_within_its_budget(tmp_path):
