@@ -70,7 +70,7 @@ class Registry:
                 packaged,
                 loader_module="nightrank.registry.pyfunc",
                 data_path=str(files),
-                pip_requirements=[f"nightrank=={version('nightrank')}"],
+                pip_requirements=[f"{model.requirement}=={version('nightrank')}"],
             )
             self.client.log_artifacts(run_id, str(packaged), "model")
         source = f"{self.client.get_run(run_id).info.artifact_uri}/model"

@@ -58,7 +58,7 @@ class Training(Section):
     """At most this many days of impressions, or this many horizons of a log with no label."""
     keep_negatives: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = "auto"
     """The share of negative training rows to keep."""
-    min_count: Annotated[int, Field(ge=1)] = 5
+    min_count: Annotated[int, Field(ge=1)] = 2
     """Values in fewer training rows than this share one slot with unseen values."""
     refit: bool = True
     """Refit the winner with the newest days."""
