@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ import pandas as pd
 import pytest
 
 import nightrank
+from nightrank.config import load_config
+from nightrank.feature_store.workspace import open_workspace
 from nightrank.simulator import Shop
 from tests.processes import NIGHTRANK, free_port, own_env, running, wait_for
 from tests.projects import DATA, champion_of, cli, lists_of, needs_data, reconfigure, shop_project, write_config
@@ -110,13 +113,14 @@ def test_a_corrupt_file_and_an_unreachable_mlflow_are_named_and_lose_nothing(yes
     assert_recovers(folder, yesterday[1])
 
 
-def test_of_two_first_runs_at_once_the_second_waits(tmp_path):
-    shop_project(tmp_path)
-    command, options = [*NIGHTRANK, "run"], {"cwd": tmp_path, "env": own_env()}
-    with running(command, tmp_path / "a.log", **options) as a, running(command, tmp_path / "b.log", **options) as b:
-        statuses = a.wait(240), b.wait(240)
-    logs = (tmp_path / "a.log").read_text() + (tmp_path / "b.log").read_text()
-    assert (statuses, logs.count("Waiting for another"), logs.count("from version 1:")) == ((0, 0), 1, 2), logs
+def test_two_first_runs_at_once_take_turns(tmp_path):
+    config, logs = load_config(shop_project(tmp_path)), [tmp_path / "a.log", tmp_path / "b.log"]
+    with ExitStack() as stack:
+        with open_workspace(config):
+            runs = [stack.enter_context(running([*NIGHTRANK, "run"], log, cwd=tmp_path, env=own_env())) for log in logs]
+            wait_for(lambda: all("Waiting for another" in log.read_text() for log in logs), "both to wait")
+        assert [run.wait(240) for run in runs] == [0, 0]
+    assert all("from version 1:" in log.read_text() for log in logs)
 
 
 def test_a_default_run_opens_no_connection_beyond_loopback(tmp_path):
