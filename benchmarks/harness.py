@@ -1,6 +1,7 @@
 """Timing, and calling the peers in their own environment."""
 
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -27,7 +28,10 @@ class Bench:
     def peer(self, script: str, *arguments: object) -> Any:
         """Run benchmarks/peers/<script>.py, which leaves its figures in result.json."""
         command = [self.peer_python, Path(__file__).parent / "peers" / f"{script}.py", *map(str, arguments)]
-        subprocess.run(command, cwd=self.scratch, check=True, stdout=subprocess.DEVNULL)
+        # xLearn aborts without USER.
+        subprocess.run(
+            command, cwd=self.scratch, env={"USER": "bench", **os.environ}, check=True, stdout=subprocess.DEVNULL
+        )
         return json.loads((self.scratch / "result.json").read_text())
 
 

@@ -155,14 +155,15 @@ def test_over_thirty_nights_the_champion_does_not_flap_and_ne_recovers_from_a_sh
     assert changes <= 3
     assert max(ne[15:18]) > np.mean(ne[10:15]) + 0.04
 
-    # It has recovered when it does about as well as a project that never saw the old tastes.
+    # It has recovered when nine tenths of the gap to a project that never saw the old tastes is closed.
     fresh = reconfigure(
         config,
         workspace="fresh",
         output="fresh-lists",
         events={"ignore": {"periods": [{"from": before.date(0), "to": before.date(21)}]}},
     )
-    assert ne[-1] < min(candidate.ne for candidate in nightrank.run(fresh).candidates) + 0.01
+    best = min(candidate.ne for candidate in nightrank.run(fresh).candidates)
+    assert ne[-1] - best < 0.1 * (max(ne) - best)
 
 
 @needs_data("online_retail")
