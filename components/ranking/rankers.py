@@ -98,9 +98,7 @@ class ChannelRanker:
     def rank(self, users: Ints, allowed: Allowed, length: int) -> Ranked:
         proposals = [self._recall.proposals(name, users, allowed) for name in self.sources]
         candidates = self._recall.merge(users, proposals, by_rank=False)
-        pairs = candidates.pairs
-        positions = np.arange(1, len(pairs.items) + 1) - pairs.offsets[pairs.user_rows]
-        return _best(candidates, (1 / positions).astype(np.float32), allowed, length)
+        return _best(candidates, (1 / candidates.pairs.positions).astype(np.float32), allowed, length)
 
 
 class RestoredRanker:
@@ -114,8 +112,8 @@ class RestoredRanker:
         items, scores = self._earlier.items[users], self._earlier.scores[users]
         candidates = self._recall.merge(users, [items, self._recall.proposals(TRENDING, users, allowed)], by_rank=False)
         pairs = candidates.pairs
-        positions = np.arange(1, len(pairs.items) + 1) - pairs.offsets[pairs.user_rows]
-        merged = (np.where(items >= 0, scores, 1).min(axis=1)[pairs.user_rows] / (1 + positions)).astype(np.float32)
+        lowest = np.where(items >= 0, scores, 1).min(axis=1)
+        merged = (lowest[pairs.user_rows] / (1 + pairs.positions)).astype(np.float32)
         merged[candidates.sources == 0] = scores[items >= 0]
         return _best(candidates, merged, allowed, length)
 

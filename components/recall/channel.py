@@ -26,6 +26,11 @@ class Pairs:
     def user_rows(self) -> Ints:
         return owners_of(self.offsets)
 
+    @property
+    def positions(self) -> Offsets:
+        """Each item's place in its user's run, from 1."""
+        return np.arange(1, len(self.items) + 1) - self.offsets[self.user_rows]
+
     def keep(self, wanted: Flags) -> "Pairs":
         counts = np.bincount(self.user_rows[wanted], minlength=len(self.users))
         return Pairs(self.users, offsets_of(counts), self.items[wanted])
