@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import nightrank
-from nightrank.cli import display, modelling, operations
+from nightrank.cli import display, modelling, operations, starting
 from nightrank.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Date
 from nightrank.errors import NightrankError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, help=nightrank.__doc__)
 
+app.add_typer(starting.app)
 app.add_typer(operations.app)
 app.add_typer(modelling.app)
 

@@ -1,0 +1,5 @@
+"""The commands for starting a project."""
+
+import typer
+
+app = typer.Typer()
