@@ -11,7 +11,11 @@ from nightrank.feature_store.frame import Frame, coded
 
 
 def to_table(examples: Examples) -> pa.Table:
-    frames = examples.users.take(examples.user_rows), examples.items.take(examples.item_rows), examples.pairs
+    users, items = examples.users.take(examples.user_rows), examples.items.take(examples.item_rows)
+    return frames_to_table(users, items, examples.pairs)
+
+
+def frames_to_table(*frames: Frame) -> pa.Table:
     columns = {}
     for name, column in (named for frame in frames for named in frame.columns.items()):
         if isinstance(column, np.ndarray):

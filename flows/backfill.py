@@ -12,6 +12,7 @@ from nightrank.config import Config
 from nightrank.errors import DataError
 from nightrank.files import write_text
 from nightrank.flows.nightly import Request, run_night
+from nightrank.flows.progress import counted
 from nightrank.results import BackfillResult
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,8 @@ def _nights(config: Config, backfill: Backfill) -> BackfillResult:
         and (saved := _Progress.model_validate_json(path.read_bytes())).model_copy(update={"done": []}) == progress
     ):
         progress = saved
-    for night in (backfill.first + timedelta(days) for days in range((backfill.last - backfill.first).days + 1)):
+    nights = [backfill.first + timedelta(days) for days in range((backfill.last - backfill.first).days + 1)]
+    for night in counted("nights", nights):
         if output.night(night) and (night in progress.done or not backfill.force):
             result.skipped.append(night)
             continue

@@ -24,8 +24,9 @@ from nightrank.feature_store.workspace import open_workspace
 from nightrank.flows.champion import Appointment, load_standing
 from nightrank.flows.faults import explained
 from nightrank.flows.project import Project
-from nightrank.flows.steps import spread, step, task_runner
-from nightrank.flows.summary import summarise
+from nightrank.flows.reporting import Reporter
+from nightrank.flows.steps import spread, step, task_runner, timed_steps
+from nightrank.flows.summary import Findings, summarise
 from nightrank.flows.training import train_all
 from nightrank.registry.night_run import NightRun, night_run
 from nightrank.registry.retention import apply_retention
@@ -42,11 +43,11 @@ class Request:
     accept: Sequence[str] = ()
 
 
-def _night(project: Project, inputs: Inputs, run: NightRun, request: Request) -> NightResult:
+def _night(project: Project, inputs: Inputs, run: NightRun, reporter: Reporter, request: Request) -> NightResult:
     config, output = project.config, project.output
     previous, replaced = output.latest(before=run.date), output.night(run.date)
 
-    validated = step("validate", validate, inputs, request.accept, request.scheduled)
+    validated = step("validate", validate, inputs, request.accept, request.scheduled, reporter.write_data_docs)
     inputs.accept()
     history = step("aggregate", load_history, inputs, validated.collapsed_days)
     run.log_inputs(inputs, validated, history.fingerprint)
@@ -61,15 +62,17 @@ def _night(project: Project, inputs: Inputs, run: NightRun, request: Request) ->
         choice = step("choose", choose, trained.candidates, splits, standing.ref.name if standing.ref else None, config)
     held_out = splits.test_windows if splits else [], choice.winner.model if choice.winner else None, trained.prerank
     lists = step("judge held-out lists", evaluate_lists, calendar, *held_out)
+    served = step("judge earlier lists", evaluate_published, history, output)
+    findings = Findings(splits, trained.candidates, choice, lists, served)
     verdict, arms = decide(choice, lists, standing, config), compare_arms(history, output)
     run.log_candidates(trained.candidates, choice.objections, splits)
-    run.log_lists(lists, step("judge earlier lists", evaluate_published, history, output), standing)
+    run.log_lists(lists, served, standing)
     run.log_arms(arms)
 
     lineup, night = Appointment(run, calendar, splits, trained, standing, previous).appoint(verdict)
     night.waived = validated.waived
     night = step("rank and publish", publish_lists, lineup, night, output, spread, COVERAGE not in request.accept)
-    result = summarise(night, output, inputs, validated, trained.candidates, choice, verdict, lists, arms)
+    result = summarise(night, output, inputs, validated, findings, verdict, arms)
 
     try:
         project.follow_newest()
@@ -77,7 +80,7 @@ def _night(project: Project, inputs: Inputs, run: NightRun, request: Request) ->
         apply_retention(config, output, project.registry, night)
     except Exception as error:  # The night is committed, so it has not failed. The next run repairs the rest.
         result.warnings.append(f"the lists are published, but the records after them are not all written: {error}")
-    return result
+    return reporter.write_report(result, night, lineup, findings)
 
 
 def run_night(config: Config, request: Request) -> NightResult:
@@ -86,11 +89,11 @@ def run_night(config: Config, request: Request) -> NightResult:
     @flow(name="nightrank night", flow_run_name=name, task_runner=task_runner(config), persist_result=False)
     def night() -> NightResult:
         try:
-            with explained(config), open_workspace(config) as db:
+            with explained(config), open_workspace(config) as db, timed_steps() as timings:
                 project = step("open MLflow", Project.repaired, config, db)
                 inputs = step("ingest", open_inputs, db, config, request.date)
                 with night_run(project.registry, day_date(inputs.day)) as run:
-                    return _night(project, inputs, run, request)
+                    return _night(project, inputs, run, Reporter(inputs, run, project.output, timings), request)
         except Exception as error:
             _notify(config, f"nightrank: {name} failed", str(error))
             raise

@@ -8,7 +8,10 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
+from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 
@@ -18,8 +21,10 @@ from prefect.context import FlowRunContext
 from prefect.runtime import task_run
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from nightrank.components.reports.pages import Timing
 from nightrank.config import Config
 from nightrank.flows.faults import is_transient
+from nightrank.flows.progress import current_step, under_way
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -30,14 +35,30 @@ unconfirmed: set[UUID] = set()
 """Task runs that the server is not yet known to have recorded."""
 
 
-class _Parcel:
-    def __init__(self, result: Any, seconds: float) -> None:
-        self._contents, self._seconds = [result], seconds
+_timings: ContextVar[list[Timing] | None] = ContextVar("timings", default=None)
 
-    def open(self, name: str | None) -> Any:
-        if name:
-            log.info("%s (%.1f s)", name, self._seconds)
+
+class _Parcel:
+    def __init__(self, result: Any, timing: Timing | None) -> None:
+        self._contents, self._timing = [result], timing
+
+    def open(self) -> Any:
+        if self._timing:
+            log.info("%s (%.1f s)", self._timing.step, self._timing.seconds)
+            if (timings := _timings.get()) is not None:
+                timings.append(self._timing)
         return self._contents.pop()
+
+
+@contextmanager
+def timed_steps() -> Iterator[list[Timing]]:
+    """The list grows as steps finish."""
+    timings: list[Timing] = []
+    token = _timings.set(timings)
+    try:
+        yield timings
+    finally:
+        _timings.reset(token)
 
 
 def _worth_retrying(_task: object, _run: object, state: State[Any]) -> bool:
@@ -52,10 +73,14 @@ def _worth_retrying(_task: object, _run: object, state: State[Any]) -> bool:
     retry_delay_seconds=[1, 5],
     retry_condition_fn=_worth_retrying,
 )
-def run_step(work: Callable[[], Any]) -> _Parcel:
+def run_step(work: Callable[[], Any], name: str | None) -> _Parcel:
+    """Without a name it is a part of a step, which has no line or bar of its own."""
     unconfirmed.add(UUID(task_run.id))
-    started = time.perf_counter()
-    return _Parcel(work(), time.perf_counter() - started)
+    if name is None:
+        return _Parcel(work(), None)
+    start, clock = time.time(), time.perf_counter()
+    with under_way(name):
+        return _Parcel(work(), Timing(name, start, time.perf_counter() - clock))
 
 
 def task_runner(config: Config) -> TaskRunner[Any]:
@@ -70,24 +95,26 @@ def step(
     name: str, work: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
 ) -> _Result:
     """In this process."""
-    return run_step.with_options(name=name)(partial(work, *args, **kwargs)).open(name)  # type: ignore[no-any-return]
+    task = run_step.with_options(name=name, task_run_name=name)
+    return task(partial(work, *args, **kwargs), name).open()  # type: ignore[no-any-return]
 
 
 def side_by_side(works: Mapping[str, "partial[_Result]"]) -> list[_Result]:
     """Start them in order, as many at a time as the flow's task runner allows."""
-    futures = {name: _submit(name, work) for name, work in works.items()}
-    return [future.result().open(name) for name, future in futures.items()]
+    futures = [_submit(work, name) for name, work in works.items()]
+    return [future.result().open() for future in futures]
 
 
 def spread(work: "partial[_Result]", jobs: Iterable[Any], /) -> Iterator[_Result]:
     """A task for each job. Few results wait at a time, so memory does not grow with their number."""
-    ahead, waiting = 2 * _runner()._max_workers, deque[Any]()
-    for job in jobs:
-        waiting.append(_submit(work.func.__name__.replace("_", " "), partial(work, job)))
-        if len(waiting) > ahead:
-            yield waiting.popleft().result().open(None)
-    while waiting:
-        yield waiting.popleft().result().open(None)
+    (name, update), jobs = current_step(), list(jobs)
+    futures = (_submit(partial(work, job), name, f"{at} of {len(jobs)}") for at, job in enumerate(jobs, 1))
+    waiting = deque(islice(futures, 2 * _runner()._max_workers))
+    for done in range(len(jobs)):
+        update(done, len(jobs))
+        waiting.extend(islice(futures, 1))
+        yield waiting.popleft().result().open()
+    update(len(jobs), len(jobs))
 
 
 def _runner() -> Any:
@@ -96,5 +123,6 @@ def _runner() -> Any:
     return context.task_runner
 
 
-def _submit(name: str, work: "partial[Any]") -> Any:
-    return run_step.with_options(name=name).submit(getattr(_runner(), "portable", lambda work: work)(work))
+def _submit(work: "partial[Any]", name: str, part: str | None = None) -> Any:
+    task = run_step.with_options(name=name, task_run_name=f"{name}, part {part}" if part else name)
+    return task.submit(getattr(_runner(), "portable", lambda work: work)(work), None if part else name)

@@ -1,16 +1,29 @@
 """Gathering a night's outcome for the caller."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from datetime import date
 
 from nightrank.components.candidates import Candidate, Failure
+from nightrank.components.metrics.lists import ListQuality
 from nightrank.components.ranking.evaluation import ListReport
 from nightrank.components.ranking.output import Night, Output
 from nightrank.components.selection import Choice
+from nightrank.components.training_set import Splits
 from nightrank.components.validation.suite import Validated
 from nightrank.components.verdict import Verdict
 from nightrank.feature_store.inputs import Inputs
 from nightrank.results import ArmComparison, CandidateResult, NightResult
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a night learned on the way to its verdict."""
+
+    splits: Splits | None
+    candidates: list[Candidate | Failure]
+    choice: Choice
+    held_out: ListReport
+    served: tuple[date, ListQuality] | None
 
 
 def summarise(
@@ -18,10 +31,8 @@ def summarise(
     output: Output,
     inputs: Inputs,
     validated: Validated,
-    candidates: Sequence[Candidate | Failure],
-    choice: Choice,
+    findings: Findings,
     verdict: Verdict,
-    lists: ListReport,
     arms: ArmComparison | None,
 ) -> NightResult:
     return NightResult(
@@ -34,9 +45,9 @@ def summarise(
         rows=night.rows,
         short_lists=night.short_lists,
         path=str(output.file(night.date)),
-        candidates=[_candidate(each, choice.objections.get(each.name)) for each in candidates],
+        candidates=[_candidate(each, findings.choice.objections.get(each.name)) for each in findings.candidates],
         relative_scores=not inputs.config.labelled,
-        ndcg={name: quality.ndcg for name, quality in lists.quality.items()},
+        ndcg={name: quality.ndcg for name, quality in findings.held_out.quality.items()},
         events=asdict(inputs.counts),
         warnings=[str(finding) for finding in validated.warnings],
         arms=arms,

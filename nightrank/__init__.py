@@ -7,7 +7,7 @@ from nightrank.environment import quieten_libraries
 from nightrank.errors import ConfigError, DataError, ModelError, NightrankError
 
 if TYPE_CHECKING:
-    from nightrank.api import backfill, forget, predict, promote, rollback, run, status, validate
+    from nightrank.api import backfill, explain, forget, predict, promote, rollback, run, show, status, validate
     from nightrank.estimators import Classifier, Regressor
 
 __all__ = [
@@ -18,11 +18,13 @@ __all__ = [
     "NightrankError",
     "Regressor",
     "backfill",
+    "explain",
     "forget",
     "predict",
     "promote",
     "rollback",
     "run",
+    "show",
     "status",
     "validate",
 ]

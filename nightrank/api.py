@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from nightrank.config import Config, ConfigLike, load_config
 from nightrank.errors import ConfigError, DataError
 from nightrank.flows.faults import explained
-from nightrank.results import BackfillResult, Erased, NightResult, Status, ValidationResult
+from nightrank.results import BackfillResult, Erased, Explanation, NightResult, Status, UserList, ValidationResult
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -76,6 +76,24 @@ def predict(
         raise ConfigError(f"The output's name must end in one of {', '.join(OUTPUT_FORMATS)}.")
     with _checked(config) as settings:
         return predict_file(settings, source, _date(date) if date else None, target, features)
+
+
+def show(config: ConfigLike, user: str | int, date: DateLike | None = None, events: int = 10) -> UserList:
+    """A user's latest `events` and list on a published night (default: the newest), with item titles."""
+    from nightrank.flows.lookup import show_user
+
+    # It uses no model, so it is spared the imports that checking them takes.
+    settings = load_config(config)
+    with explained(settings):
+        return show_user(settings, str(user), _date(date) if date else None, events)
+
+
+def explain(config: ConfigLike, user: str | int, item: str | int, date: DateLike | None = None) -> Explanation:
+    """The features that drove an item's score for a user, or the reason why it is not in the published list."""
+    from nightrank.flows.inspection import explain_item
+
+    with _checked(config) as settings:
+        return explain_item(settings, str(user), str(item), _date(date) if date else None)
 
 
 def status(config: ConfigLike = "nightrank.yaml") -> Status:

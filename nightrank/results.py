@@ -1,6 +1,7 @@
 """What the Python API returns, and `--json` prints."""
 
 import datetime
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -61,6 +62,8 @@ class NightResult(BaseModel):
     events: dict[str, int]
     warnings: list[str]
     arms: ArmComparison | None = None
+    report: str | None = None
+    """The night's HTML report on disk. None if it could not be written, which a warning then says."""
 
 
 class BackfillResult(BaseModel):
@@ -100,3 +103,82 @@ class ValidationResult(BaseModel):
     checks: int
     events: dict[str, int]
     warnings: list[str]
+    data_docs: str | None = None
+
+
+class PastEvent(BaseModel):
+    time: datetime.datetime
+    """In the project's time zone."""
+    item_id: str
+    title: str | None = None
+    kind: str
+    """positive, or the event's own kind."""
+
+
+class ShownItem(BaseModel):
+    rank: int
+    item_id: str
+    title: str | None = None
+    score: float
+    source: str
+
+
+class UserList(BaseModel):
+    date: datetime.date
+    user_id: str
+    known: bool
+    """False when the night has no list for this user, and `items` is the visitors' list."""
+    model: str | None
+    """None when a channel ranked."""
+    model_version: int | None
+    arm: str | None
+    events: int
+    """All of the user's events before the night."""
+    history: list[PastEvent]
+    """The latest positives and events of other kinds, newest first."""
+    items: list[ShownItem]
+
+    @property
+    def restored(self) -> bool:
+        """Whether a rollback took it from an earlier night."""
+        return any(each.source == "restored" for each in self.items)
+
+
+class Driver(BaseModel):
+    feature: str
+    """A feature, or with `*` the same one over several half-lives."""
+    meaning: str
+    values: dict[str, float | str | list[str] | None]
+    effect: float
+    """On the log-odds of the score."""
+
+
+class Explanation(BaseModel):
+    date: datetime.date
+    user_id: str
+    item_id: str
+    title: str | None
+    status: Literal[
+        "listed",
+        "unknown_item",
+        "not_in_catalogue",
+        "filtered",
+        "not_yet_available",
+        "withdrawn",
+        "inactive",
+        "blocked",
+        "seen",
+        "not_recalled",
+        "max_per",
+        "below_cut",
+        "changed",
+    ]
+    reason: str
+    notes: list[str] = []
+    rank: int | None = None
+    score: float | None = None
+    """The model's, whether or not the item is listed. None if no model ranked, or a rule excludes the item."""
+    typical_score: float | None = None
+    """Of a random user and item. The effects add up to the gap between the two scores' log-odds."""
+    drivers: list[Driver] = []
+    """Strongest first."""

@@ -19,6 +19,7 @@ from nightrank.feature_store.event_erasure import erase_from_events
 from nightrank.feature_store.forgotten import Forgotten
 from nightrank.feature_store.table_history import records_of
 from nightrank.files import Location, replacing
+from nightrank.registry.pages import erase_from_pages
 from nightrank.registry.store import Registry
 
 
@@ -49,6 +50,7 @@ def finish_erasure(db: Database, config: Config, output: Output, registry: Regis
                     removed["model parameters"] += slots
         except ModelError:
             continue  # Its files are gone already.
+    removed["reports"] = erase_from_pages(config, registry, forgotten.holds)
     output.point_to_newest()
     forgotten.erased = True
     forgotten.save(config)

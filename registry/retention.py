@@ -10,6 +10,7 @@ from nightrank.config import Config
 from nightrank.days import day_number
 from nightrank.errors import NightrankError
 from nightrank.feature_store.event_store import Manifest, store_roots
+from nightrank.registry.pages import remove_pages
 from nightrank.registry.pin import read_pin
 from nightrank.registry.store import Registry
 
@@ -26,7 +27,9 @@ def apply_retention(config: Config, output: Output, registry: Registry, night: N
     if keep.model_versions:
         _remove_versions(config, output, registry, keep.model_versions)
     if keep.lists_days:
-        for date in (date for date in output.dates if date <= night.date - timedelta(days=keep.lists_days)):
+        last = night.date - timedelta(days=keep.lists_days)
+        remove_pages(config, registry, lambda date: date <= str(last) and date != str(night.predecessor))
+        for date in (date for date in output.dates if date <= last):
             with contextlib.suppress(NightrankError):  # Not nightrank's file.
                 if (old := output.night(date)) and old.date != night.predecessor:
                     for path in (*vector_files(config, date).values(), output.file(date)):

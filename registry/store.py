@@ -27,6 +27,7 @@ from nightrank.files import replacing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _FILES = "model/data/nightrank"
+_KIND = "mlflow.experimentKind"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Registry:
             experiment = client.get_experiment(client.create_experiment(config.name, artifacts))
         if experiment.lifecycle_stage != "active":
             raise NightrankError(f'The MLflow experiment "{config.name}" is deleted. Restore it, or change `name`.')
+        if _KIND not in experiment.tags:
+            # Without it, the UI opens the experiment at its page of GenAI traces.
+            client.set_experiment_tag(experiment.experiment_id, _KIND, "custom_model_development")
         if artifacts and experiment.artifact_location != artifacts:
             _follow_move(workspace / "mlflow.db", experiment.artifact_location, artifacts)
         return cls(client, config.name, experiment.experiment_id, workspace / "scratch")
@@ -97,14 +101,20 @@ class Registry:
 
     def replace_files(self, ref: ModelRef, folder: Path) -> None:
         """Each file whole, and encoders last: until then, a repeat after a crash still finds what to change."""
-        run = self.client.get_run(str(self._run_of(ref))).info
+        run_id = str(self._run_of(ref))
         for path in sorted(folder.rglob("*.*"), key=lambda path: path.name == "encoder.json"):
-            place = Path(_FILES, path.relative_to(folder))
-            if run.artifact_uri.startswith("file:"):
-                with replacing(Path(url2pathname(urlsplit(run.artifact_uri).path), place), self.scratch) as draft:
-                    shutil.copy(path, draft)
-            else:
-                self.client.log_artifact(run.run_id, str(path), place.parent.as_posix())
+            self.replace_artifact(run_id, path, Path(_FILES, path.relative_to(folder)))
+
+    def replace_artifact(self, run_id: str, path: Path, place: Path) -> None:
+        uri = self.client.get_run(run_id).info.artifact_uri
+        if uri.startswith("file:"):
+            with replacing(Path(url2pathname(urlsplit(uri).path), place), self.scratch) as draft:
+                shutil.copy(path, draft)
+        else:
+            self.client.log_artifact(run_id, str(path), "/".join(place.parent.parts) or None)
+
+    def delete_artifact(self, run_id: str, place: str) -> None:
+        get_artifact_repository(self.client.get_run(run_id).info.artifact_uri).delete_artifacts(place)
 
     def versions(self) -> list[ModelRef]:
         """Oldest first."""
@@ -120,7 +130,7 @@ class Registry:
     def delete(self, ref: ModelRef) -> None:
         """The version and its files. Its run keeps the figures."""
         if run_id := self._run_of(ref):
-            get_artifact_repository(self.client.get_run(run_id).info.artifact_uri).delete_artifacts("model")
+            self.delete_artifact(run_id, "model")
             self.client.delete_model_version(self.name, str(ref.version))
 
     def aliases(self) -> dict[str, int]:

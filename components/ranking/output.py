@@ -5,16 +5,19 @@ The files beside the date folders only repeat the newest footer, so they can alw
 
 import datetime
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from nightrank.config.operations import Experiment
-from nightrank.errors import NightrankError
+from nightrank.errors import ModelError, NightrankError
 from nightrank.files import Location, remove_drafts, write_text
+from nightrank.results import ShownItem
 
 FOOTER_KEY = "nightrank"
 FORMAT = 1
@@ -34,6 +37,9 @@ class ListedItem(BaseModel):
     rank: int
     score: float
     source: str
+
+    def shown(self) -> ShownItem:
+        return ShownItem(rank=self.rank, item_id=str(self.item_id), score=self.score, source=self.source)
 
 
 class Night(BaseModel):
@@ -57,6 +63,10 @@ class Night(BaseModel):
     rows: int = 0
     short_lists: int = 0
     unknown_visitors: list[ListedItem] = []
+
+    def ref_of(self, version: int | None) -> ModelRef | None:
+        """The model behind a row's `model_version`."""
+        return next((ref for ref in (self.model, self.arm_model) if ref and ref.version == version), None)
 
 
 @dataclass(frozen=True)
@@ -97,6 +107,27 @@ class Output:
                 stream, columns=["user_id", "item_id", "rank", "score"], filters=[("rank", "<=", depth)]
             )
 
+    def lists_of(self, date: datetime.date, users: Sequence[str], columns: list[str] | None = None) -> pa.Table:
+        """These users' rows, each list in order, with ids as text."""
+        with self.file(date).open("rb") as stream:
+            source = pq.ParquetFile(stream)
+            kind, parts = source.schema_arrow.field("user_id").type, [source.read_row_groups([], columns)]
+            wanted = pa.array(users if not pa.types.is_integer(kind) else _integers(users, kind), kind)
+            for group in range(source.num_row_groups):
+                theirs = pc.is_in(source.read_row_group(group, ["user_id"])["user_id"], wanted)
+                if pc.any(theirs).as_py():
+                    parts.append(source.read_row_group(group, columns).filter(theirs))
+        rows = pa.concat_tables(parts)
+        for name in ("user_id", "item_id"):
+            rows = rows.set_column(rows.schema.get_field_index(name), name, rows[name].cast(pa.string()))
+        return rows
+
+    def published(self, date: datetime.date | None) -> Night:
+        """By default the newest."""
+        if (night := self.night(date) if date else self.latest()) is None:
+            raise ModelError(f"No night{f' {date}' if date else ''} is published in {self.folder}. Run it first.")
+        return night
+
     def point_to_newest(self) -> Night | None:
         remove_drafts(self.folder)
         newest = self.latest()
@@ -112,3 +143,10 @@ class Output:
                 if not path.exists() or path.read_text(encoding="utf-8") != text:
                     write_text(path, text)
         return newest
+
+
+def _integers(ids: Sequence[str], kind: pa.DataType) -> list[int]:
+    """Those that a column of integers could hold, spelled as it would spell them: 007 is not 7."""
+    low = -(2 ** (kind.bit_width - 1)) if pa.types.is_signed_integer(kind) else 0
+    numbers = (int(each) for each in ids if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", each))
+    return [number for number in numbers if low <= number < low + 2**kind.bit_width]

@@ -8,14 +8,14 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.exceptions.exceptions import ExpectationNotFoundError
 from great_expectations.expectations.registry import get_expectation_impl
 
-from nightrank.components.validation.check import Check, Finding
+from nightrank.components.validation.check import Check, Finding, Outcome
+from nightrank.components.validation.data_docs import in_words
 from nightrank.components.validation.dialect import sqlalchemy_url
 from nightrank.errors import ConfigError
 from nightrank.feature_store.database import Database, first_line
 
 
-def run_checks(db: Database, checks: Sequence[Check]) -> list[Finding]:
-    """One finding for each check that fails."""
+def run_checks(db: Database, checks: Sequence[Check]) -> list[Outcome]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     outcomes: dict[int, Any] = {}
@@ -26,11 +26,20 @@ def run_checks(db: Database, checks: Sequence[Check]) -> list[Finding]:
             batch = source.add_table_asset(table, table_name=table).add_batch_definition_whole_table(table)
             validated = batch.get_batch().validate(gx.ExpectationSuite(table, expectations), result_format="BASIC")
             outcomes |= {result.expectation_config.meta["check"]: result for result in validated.results}  # type: ignore[union-attr]
-    return [
-        Finding(checks[at].name, checks[at].stops, _describe(checks[at], outcome))
-        for at, outcome in sorted(outcomes.items())
-        if not outcome.success
-    ]
+    return [_outcome(checks[at], outcome) for at, outcome in sorted(outcomes.items())]
+
+
+def _outcome(check: Check, outcome: Any) -> Outcome:
+    if "element_count" not in outcome.result:
+        # A count of distinct values, which the renderer would take for a count of rows.
+        outcome.result.pop("unexpected_count", None)
+    finding = None if outcome.success else Finding(check.name, check.stops, _describe(check, outcome))
+    return Outcome(check, finding, *in_words(outcome), _samples(outcome))
+
+
+def _samples(outcome: Any) -> list[str]:
+    values = outcome.result.get("partial_unexpected_list") or []
+    return list(dict.fromkeys(str(value)[:200] for value in values if value is not None))
 
 
 def _expectation(check: Check, number: int) -> Any:
@@ -50,9 +59,9 @@ def _describe(check: Check, outcome: Any) -> str:
     if not check.complaint.endswith(":"):
         return check.complaint
     if "unexpected_count" not in result:
-        return f"{check.complaint} the value is {result.get('observed_value')}."
-    values = list(
-        dict.fromkeys(f'"{value}"' for value in result.get("partial_unexpected_list", []) if value is not None)
-    )
+        if (observed := result.get("observed_value")) is None or (check.personal and not isinstance(observed, float)):
+            return f"{check.complaint} see the Data Docs."
+        return f"{check.complaint} the value is {observed}."
+    values = [] if check.personal else [f'"{value}"' for value in _samples(outcome)]
     examples = f", such as {', '.join(values[:3])[:200]}" if values else ""
     return f"{check.complaint} {result['unexpected_count']:,} of {result['element_count']:,} rows{examples}."

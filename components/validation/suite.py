@@ -1,12 +1,13 @@
 """What is checked before a night may train, and which failures stop it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from nightrank.components.validation.check import Check, Finding
+from nightrank.components.validation.check import Check, Finding, Outcome
 from nightrank.components.validation.figures import measure_figures
 from nightrank.components.validation.trends import read_days
 from nightrank.config.schema import Expectation
@@ -26,11 +27,17 @@ COVERAGE = "coverage"
 class Validated:
     warnings: list[Finding]
     collapsed_days: list[int]
-    checks: int
+    outcomes: list[Outcome]
     waived: list[str]
+    data_docs: Path | None
 
 
-def validate(inputs: Inputs, accept: Collection[str] = (), scheduled: bool = False) -> Validated:
+def validate(
+    inputs: Inputs,
+    accept: Collection[str] = (),
+    scheduled: bool = False,
+    write_docs: Callable[[list[Outcome]], Path | None] | None = None,
+) -> Validated:
     """Raises DataError, naming each check and its figure, if one that stops the night fails and is not in `accept`."""
     from nightrank.components.validation.runner import run_checks
 
@@ -58,12 +65,15 @@ def validate(inputs: Inputs, accept: Collection[str] = (), scheduled: bool = Fal
     names = {COVERAGE, *(check.name for check in checks)}
     for name in set(accept) - names:
         raise ConfigError(f'There is no check "{name}" to accept.{did_you_mean(name, names)}')
-    findings = run_checks(db, checks)
+    outcomes = run_checks(db, checks)
+    findings = [outcome.finding for outcome in outcomes if outcome.finding]
+    docs = write_docs(outcomes) if write_docs else None
     if failures := [f"  {finding}" for finding in findings if finding.stops and finding.check not in accept]:
         advice = "To publish this one night all the same, run it with --accept and the check's name."
-        raise DataError("\n".join(["The data failed validation:", *failures, advice]))
+        pointer = [f"Every check is in the Data Docs: {docs}"] if docs else []
+        raise DataError("\n".join(["The data failed validation:", *failures, *pointer, advice]))
     waived = [finding.check for finding in findings if finding.stops]
-    return Validated(findings, [day.day for day in days if day.collapsed], len(checks), waived)
+    return Validated(findings, [day.day for day in days if day.collapsed], outcomes, waived, docs)
 
 
 def _event_checks(inputs: Inputs) -> list[Check]:
@@ -137,4 +147,8 @@ def _own_check(inputs: Inputs, expectation: Expectation, number: int) -> Check:
     inputs.db.execute(f"CREATE OR REPLACE VIEW {view} AS SELECT {', '.join(selected) or '*'} FROM {expectation.table}")
     subject = " and ".join(f'"{name}"' for name in expectation.columns) or "the table"
     stops = expectation.on_failure == "stop"
-    return Check(expectation.type, view, expectation.type, arguments, stops, f"{subject} in {expectation.table} fails:")
+    users = inputs.tables.users
+    ids = {"events": column_key(inputs.config.events.user), "users": users and users.id_column}.get(expectation.table)
+    personal = ids in map(column_key, expectation.columns)
+    complaint = f"{subject} in {expectation.table} fails:"
+    return Check(expectation.type, view, expectation.type, arguments, stops, complaint, personal)

@@ -8,6 +8,7 @@ import yaml
 
 import nightrank
 from nightrank.cli import display
+from nightrank.cli.progress import bars
 from nightrank.errors import ConfigError
 from nightrank.simulator import Shop
 
@@ -26,7 +27,8 @@ def run_demo(folder: Path) -> None:
             raise ConfigError(f"{folder} already holds {taken[0]}. Name a new folder for the demo.")
         config.write_text(_MARK + yaml.safe_dump(shop.write(folder), sort_keys=False), encoding="utf-8")
 
-    result = nightrank.run(config)
+    with bars("the night"):
+        result = nightrank.run(config)
     display.warnings(result.warnings)
     display.night(result)
 
@@ -46,4 +48,7 @@ def run_demo(folder: Path) -> None:
             for row in rows.sort_by([("user_id", "ascending"), ("rank", "ascending")]).to_pylist()
         ],
     )
-    print(f"\nEdit the config and run it again with: nightrank run -c {shlex.quote(str(config))}")
+    option, first = f"-c {shlex.quote(str(config))}", rows.sort_by("rank").to_pylist()[0]
+    print(f"\nOpen the report in a browser, or go on with:\n  nightrank show {first['user_id']} {option}")
+    print(f"  nightrank explain {first['user_id']} {first['item_id']} {option}\n  nightrank ui {option}")
+    print(f"Edit the config and run it again with: nightrank run {option}")

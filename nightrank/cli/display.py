@@ -38,18 +38,21 @@ def night(result: "NightResult") -> None:
     if result.ndcg and result.relative_scores:
         ranking = sorted(result.ndcg.items(), key=lambda each: -each[1])
         print("Held-out NDCG@10:", ", ".join(f"{name} {value:.4f}" for name, value in ranking))
-    print(_plain(result.reason))
+    print(plain(result.reason))
     if result.arms:
         print(result.arms.sentence)
     version = f" from version {result.model_version}" if result.model_version else ""
-    print(f"Published {result.rows:,} rows for {result.users:,} users{version}: {_plain(result.path)}")
+    print(f"Published {result.rows:,} rows for {result.users:,} users{version}: {plain(result.path)}")
     if result.short_lists:
         print(f"{result.short_lists:,} lists are short, because too few items are allowed for those users.")
+    if result.report:
+        line(f"Report: {result.report}")
 
 
 def validation(result: "ValidationResult") -> None:
     warnings(result.warnings)
     print(f"The data for {result.date} may be used: {result.checks} checks ran. {_events(result.events)}")
+    line(f"Data Docs: {result.data_docs}")
 
 
 def backfill(result: "BackfillResult") -> None:
@@ -83,17 +86,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     grid = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        grid.add_row(*map(_plain, row), style="bold" if row[-1] == "champion" else None)
+        grid.add_row(*map(plain, row), style="bold" if row[-1] == "champion" else None)
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160).print(grid)
+
+
+def line(text: str) -> None:
+    print(plain(text))
 
 
 def warnings(messages: Iterable[str]) -> None:
     for message in messages:
-        print(f"warning: {_plain(message)}", file=sys.stderr)
+        print(f"warning: {plain(message)}", file=sys.stderr)
 
 
 def error(message: str) -> None:
-    print(f"error: {_plain(message)}", file=sys.stderr)
+    print(f"error: {plain(message)}", file=sys.stderr)
 
 
 def _events(counts: Mapping[str, int]) -> str:
@@ -101,5 +108,5 @@ def _events(counts: Mapping[str, int]) -> str:
     return f"Of {counts['read']:,} rows: {counts['kept']:,} kept{others}."
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nightrank.cli import display
-from nightrank.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from nightrank.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, examples
+from nightrank.cli.progress import bars
 from nightrank.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ TaskOption = Annotated[Task | None, typer.Option(help="Default: rating if the la
 Types = Annotated[str, typer.Option(metavar="COLUMN=KIND,…", help="category, number, tags, date or ignore.")]
 
 
-@app.command()
+@app.command(
+    epilog=examples("compare train.csv --label clicked", "compare train.libsvm --test test.libsvm --models lr,fm,gbdt")
+)
 def compare(
     train: Annotated[Path, typer.Argument(help=_FORMATS)],
     valid: Valid = None,
@@ -51,7 +54,8 @@ def compare(
     """Train models on one flat table and rank them. It needs no config."""
     from nightrank.flows.compare import compare
 
-    result = compare(_optional(config), _files(train, valid, test, label, task, types), _names(models), search)
+    with bars("compare"):
+        result = compare(_optional(config), _files(train, valid, test, label, task, types), _names(models), search)
     if json:
         print(result.model_dump_json())
         return
@@ -74,7 +78,7 @@ def compare(
     )
 
 
-@app.command()
+@app.command(epilog=examples("tune --models fm --seconds 600", "tune train.csv --label clicked --models gbdt"))
 def tune(
     train: Annotated[Path | None, typer.Argument(help=f"Default: the project's log. Else a table: {_FORMATS}")] = None,
     models: Models = "",
@@ -97,7 +101,8 @@ def tune(
     if date if train else valid or label or task or types:
         raise ConfigError("--date is for the project's log. --valid, --label, --task and --types are for a table.")
     source = _files(train, valid, None, label, task, types) if train else date and date.date()
-    result = tune(_optional(config) if train else load_config(config), source, _names(models), seconds, trials)
+    with bars("tune"):
+        result = tune(_optional(config) if train else load_config(config), source, _names(models), seconds, trials)
     if json:
         print(result.model_dump_json())
         return

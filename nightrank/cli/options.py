@@ -13,3 +13,8 @@ Date = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 DEFAULT_CONFIG = Path("nightrank.yaml")
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help."""
+    return "\n".join(["Examples:\n", *(f"  nightrank {command}" for command in commands)])
