@@ -1,4 +1,4 @@
-"""Features' names in plain words."""
+"""Features' names and values in plain words."""
 
 import re
 
@@ -47,3 +47,9 @@ def meaning_of(family: str) -> str:
     """Empty for a feature that it does not know."""
     found = ((re.fullmatch(pattern, family), words) for pattern, words in _MEANINGS.items())
     return next((match.expand(words) for match, words in found if match), "")
+
+
+def short(value: float | str | list[str] | None) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+    return ("|".join(value) if isinstance(value, list) else value) or "none"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from prefect import flow
+from prefect import flow, get_run_logger
 from prefect.blocks.core import Block
 
 from nightrank.components.ranking.arms import compare_arms
@@ -25,7 +25,7 @@ from nightrank.flows.champion import Appointment, load_standing
 from nightrank.flows.faults import explained
 from nightrank.flows.project import Project
 from nightrank.flows.reporting import Reporter
-from nightrank.flows.steps import spread, step, task_runner, timed_steps
+from nightrank.flows.steps import name_flow_run, spread, step, task_runner, timed_steps
 from nightrank.flows.summary import Findings, summarise
 from nightrank.flows.training import train_all
 from nightrank.registry.night_run import NightRun, night_run
@@ -92,8 +92,11 @@ def run_night(config: Config, request: Request) -> NightResult:
             with explained(config), open_workspace(config) as db, timed_steps() as timings:
                 project = step("open MLflow", Project.repaired, config, db)
                 inputs = step("ingest", open_inputs, db, config, request.date)
+                name_flow_run(f"{config.name} {day_date(inputs.day)}")
                 with night_run(project.registry, day_date(inputs.day)) as run:
-                    return _night(project, inputs, run, Reporter(inputs, run, project.output, timings), request)
+                    result = _night(project, inputs, run, Reporter(inputs, run, project.output, timings), request)
+                get_run_logger().info("%s Its report is %s", result.reason, result.report)
+                return result
         except Exception as error:
             _notify(config, f"nightrank: {name} failed", str(error))
             raise

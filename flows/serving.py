@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from nightrank.config import Config
@@ -16,6 +16,8 @@ from nightrank.feature_store.workspace import open_workspace
 from nightrank.flows.runtime import configure_client
 from nightrank.flows.server import prefect_server
 from nightrank.flows.tether import tethered
+from nightrank.registry.store import Registry, store_exists, tracking_uri
+from nightrank.registry.views import save_views, view_links
 
 log = logging.getLogger(__name__)
 
@@ -41,23 +43,31 @@ def _servers(config: Config, prefect_port: int, mlflow_port: int) -> Iterator[No
         server = None
         if not os.environ.get("PREFECT_API_URL"):
             server = stack.enter_context(prefect_server(home, _free(prefect_port, "--prefect-port")))
-        print(f"MLflow:  {stack.enter_context(_mlflow_ui(config, mlflow_port))}", flush=True)
+        experiment = _experiment(config)
+        address = stack.enter_context(_mlflow_ui(config, mlflow_port))
+        print(f"MLflow:  {address}", flush=True)
+        for name, link in view_links(address, experiment).items():
+            print(f"  {name}: {link}", flush=True)
         if server:
             os.environ["PREFECT_API_URL"] = server.wait()
         print(f"Prefect: {os.environ['PREFECT_API_URL'].rstrip('/').removesuffix('/api')}", flush=True)
         yield
 
 
+def _experiment(config: Config) -> str:
+    """Only making the store needs the workspace's lock, so the UIs can start while a night runs."""
+    with nullcontext() if store_exists(config) else open_workspace(config):
+        registry = Registry.open(config)
+        save_views(registry)
+    return registry.experiment_id
+
+
 @contextmanager
 def _mlflow_ui(config: Config, port: int) -> Iterator[str]:
-    from nightrank.registry.store import Registry, tracking_uri
-
     uri = tracking_uri(config)
     if not uri.startswith("sqlite"):
         yield uri
         return
-    with open_workspace(config):
-        Registry.open(config)
     options = {"backend-store-uri": uri, "host": "127.0.0.1", "port": _free(port, "--mlflow-port"), "workers": 1}
     options["default-artifact-root"] = (config.workspace_path / "artifacts").as_uri()
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--no-serve-artifacts"]

@@ -117,10 +117,21 @@ def spread(work: "partial[_Result]", jobs: Iterable[Any], /) -> Iterator[_Result
     update(len(jobs), len(jobs))
 
 
-def _runner() -> Any:
+def name_flow_run(name: str) -> None:
+    """For a run whose date was not known when it began."""
+    context = _context()
+    if context.flow_run and context.flow_run.name != name:
+        context.client.set_flow_run_name(context.flow_run.id, name)
+
+
+def _context() -> FlowRunContext:
     context = FlowRunContext.get()
     assert context is not None, "steps run inside a flow"
-    return context.task_runner
+    return context
+
+
+def _runner() -> Any:
+    return _context().task_runner
 
 
 def _submit(work: "partial[Any]", name: str, part: str | None = None) -> Any:

@@ -1,6 +1,7 @@
 """The record of one night in MLflow: a parent run, and a child run for each candidate."""
 
 import datetime
+import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,9 +23,23 @@ from nightrank.days import day_date
 from nightrank.feature_store.inputs import Inputs
 from nightrank.feature_store.table_history import first_record
 from nightrank.registry.store import Registry
+from nightrank.registry.views import save_views
 from nightrank.results import ArmComparison, Attempt
 
 RELATIVE_SCORES = "The log has no true negatives, so scores, NE and calibration are relative to the sampled ones."
+_COLOURS = (
+    "#3454d1",
+    "#e8830c",
+    "#1a9b5c",
+    "#d23c3c",
+    "#8a4fd0",
+    "#18a5b8",
+    "#7a5230",
+    "#d8579f",
+    "#8f9a1b",
+    "#667085",
+)
+"""A model keeps its colour from night to night. MLflow would draw each run's at random."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +73,12 @@ class NightRun:
         sizes = {f"{name}_rows": len(getattr(splits, name)) for name in splits.periods}
         self._log(self.run_id, metrics=sizes, params=periods | {"negatives_kept": round(splits.negative_share, 4)})
         client = self.registry.client
-        for each in candidates:
+        for each, colour in zip(candidates, itertools.cycle(_COLOURS)):
             tags = {"mlflow.parentRunId": self.run_id, "date": str(self.date), "model": each.name}
-            tags["gates"] = objections.get(each.name, "passed")
-            run = client.create_run(self.registry.experiment_id, tags=tags, run_name=f"{self.date} {each.name}")
+            tags |= {"gates": objections.get(each.name, "passed"), "mlflow.runColor": colour}
+            # Backdated, so that the run's duration is that of its training.
+            start = _now() - int(1000 * each.seconds) if isinstance(each, Candidate) else None
+            run = client.create_run(self.registry.experiment_id, start, tags, f"{self.date} {each.name}")
             self.children[each.name] = run.info.run_id
             if isinstance(each, Candidate):
                 self._log_candidate(run.info.run_id, each)
@@ -95,7 +112,7 @@ class NightRun:
 
     def log_published(self, night: Night, replaced: Night | None, winner: Candidate | None) -> None:
         if winner:
-            self._log(self.children[winner.name], tags={"champion": "true"})
+            self._log(self.children[winner.name], tags={"champion": "true", "mlflow.note.content": night.reason})
             self._log(self.run_id, asdict(winner.quality))
         tags = {"mlflow.note.content": night.reason, "predecessor": str(night.predecessor)}
         if night.model:
@@ -147,6 +164,7 @@ class NightRun:
 def night_run(registry: Registry, night: datetime.date) -> Iterator[NightRun]:
     """A night that fails keeps its run, with the error as its description."""
     client = registry.client
+    save_views(registry)
     run_id = client.create_run(
         registry.experiment_id, tags={"date": str(night), "kind": "night"}, run_name=str(night)
     ).info.run_id

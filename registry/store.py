@@ -27,7 +27,6 @@ from nightrank.files import replacing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _FILES = "model/data/nightrank"
-_KIND = "mlflow.experimentKind"
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,6 @@ class Registry:
             experiment = client.get_experiment(client.create_experiment(config.name, artifacts))
         if experiment.lifecycle_stage != "active":
             raise NightrankError(f'The MLflow experiment "{config.name}" is deleted. Restore it, or change `name`.')
-        if _KIND not in experiment.tags:
-            # Without it, the UI opens the experiment at its page of GenAI traces.
-            client.set_experiment_tag(experiment.experiment_id, _KIND, "custom_model_development")
         if artifacts and experiment.artifact_location != artifacts:
             _follow_move(workspace / "mlflow.db", experiment.artifact_location, artifacts)
         return cls(client, config.name, experiment.experiment_id, workspace / "scratch")

@@ -90,6 +90,9 @@ def test_mlflow_holds_the_night_its_candidates_and_the_champion(first_night):
     assert float(version.tags["ne"]) == pytest.approx(best.ne, abs=1e-6)
     assert version.tags["data_fingerprint"] == parent.data.params["data_fingerprint"]
     assert parent.data.tags["mlflow.note.content"] == result.reason
+    assert [name for name, run in runs.items() if "champion" in run.data.tags] == [f"2025-03-13 {best.model}"]
+    for model in set(MODELS) - {"blend"}:
+        assert len(client.get_metric_history(runs[f"2025-03-13 {model}"].info.run_id, "valid_ne")) > 1
     assert {"lists_ndcg_at_10", "trending_coverage_at_10", "recalled_fm", "recalled_all"} <= set(parent.data.metrics)
     assert not list((config.parent / ".nightrank").rglob("*.p*kl*"))
 
@@ -101,8 +104,10 @@ def test_prefect_holds_a_task_run_for_each_candidate(first_night):
 
     settle()
     with get_client(sync_client=True) as client:
-        finished = {run.name.rpartition("-")[0] for run in client.read_task_runs() if run.state.is_completed()}
-    assert {"train lr", "train mlr", "validate", "rank and publish"} <= finished
+        finished = {run.name for run in client.read_task_runs() if run.state.is_completed()}
+    assert {"train lr", "train mlr", "validate", "rank and publish", "rank and publish, part 1 of 1"} <= finished
+    with get_client(sync_client=True) as client:
+        assert "shop 2025-03-13" in {run.name for run in client.read_flow_runs()}
 
 
 def test_predict_gives_the_published_scores_and_pyfunc_gives_them_in_a_new_process(first_night, tmp_path):

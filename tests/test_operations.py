@@ -130,6 +130,11 @@ def test_retention_spares_the_last_two_champions_and_other_peoples_files(project
     assert not nightrank.run(reconfigure(project, retention=keep)).warnings
     assert [str(date) for date in Output(project.parent / "rankings").dates] == ["2025-03-09", "2025-03-10"]
     assert mine.exists()
+    assert sorted(path.name for path in (project.parent / ".nightrank/reports").iterdir()) == [
+        "2025-03-09",
+        "2025-03-10",
+    ]
+    assert len(list((project.parent / ".nightrank/artifacts").rglob("*.html"))) == 4
     assert sorted(int(each.version) for each in mlflow_of(project).search_model_versions()) == [3, 4]
     assert len(list((project.parent / ".nightrank/artifacts").rglob("MLmodel"))) == 2
     assert min(path.name for path in (project.parent / ".nightrank/events").rglob("day=*")) == "day=2025-03-04"

@@ -102,12 +102,15 @@ def test_sources_and_output_on_s3_give_the_same_lists_and_no_secret_is_stored(tm
         assert first.returncode == 0, first.stderr
         with store.open("shop/rankings/date=2025-03-10/lists.parquet") as stream:
             pd.testing.assert_frame_equal(pd.read_parquet(stream), local)
+        shown = json.loads(cli("show", 5, "-c", remote, "--json", env=env).stdout)
+        assert [int(each["item_id"]) for each in shown["items"]] == local.query("user_id == 5").item_id.tolist()
         store.rm("shop/events/2025-03-01.parquet")
         second = json.loads(cli("run", "-c", remote, "--date", "2025-03-11", "--json", env=env).stdout)
         assert (second["events"]["kept"], json.loads(store.cat("shop/rankings/_latest.json"))["date"]) == (
             27_000,
             "2025-03-11",
         )
+        assert "new since 2025-03-10" in Path(second["report"]).read_text(encoding="utf-8")
     stored = [path.read_bytes() for path in remote.parent.rglob("*") if path.is_file()]
     assert not any(secret.encode() in each for each in [*stored, (first.stdout + first.stderr).encode()])
     with pytest.raises(nightrank.ConfigError, match="credentials in the environment") as refusal:

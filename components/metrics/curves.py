@@ -40,17 +40,17 @@ class Bins:
         return false / false[-1], true / true[-1]
 
 
-def stability_index(before: Array, after: Array) -> float:
-    """PSI, from two samples' counts in the same cells: 0 when they agree, and by custom large from 0.25."""
-    used = before + after > 0
-    old, new = ((counts[used] + 0.5) / (counts[used] + 0.5).sum() for counts in (before, after))
-    return float(((new - old) * np.log(new / old)).sum())
+def number_shift(before: Array, after: Array) -> float:
+    """Kolmogorov's distance: the widest gap between two samples' cumulative shares. Missing values count as lowest.
+
+    PSI would raise false alarms: a category's rate takes a few values on each day, and other ones on the next.
+    """
+    old, new = (np.sort(np.where(np.isnan(values), -np.inf, values)) for values in (before, after))
+    steps = np.concatenate([old, new])
+    shares = (np.searchsorted(values, steps, "right") / len(values) for values in (old, new))
+    return float(np.abs(np.subtract(*shares)).max())
 
 
-def number_drift(before: Array, after: Array) -> float:
-    """PSI over the deciles of both samples together, with one more cell for missing values."""
-    values = np.concatenate([before, after])
-    known = np.sort(values[np.isfinite(values)])
-    edges = known[len(known) * np.arange(1, 10) // 10] if len(known) else known
-    cells = np.where(np.isfinite(values), np.searchsorted(edges, values), 10)
-    return stability_index(*(np.bincount(part, minlength=11) for part in np.split(cells, [len(before)])))
+def category_shift(before: Array, after: Array) -> float:
+    """The share of rows that would have to change their value, from two samples' counts of the same values."""
+    return float(np.abs(before / max(before.sum(), 1) - after / max(after.sum(), 1)).sum() / 2)

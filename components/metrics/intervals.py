@@ -20,4 +20,4 @@ def ratio_margin(above: Array, below: Array, users: Array) -> float:
 def base_losses(labels: Array) -> Array:
     """Each row's log loss under the rows' own base rate: they add up to NE's denominator."""
     rate = labels.mean()
-    return np.where(labels, -np.log(rate), -np.log1p(-rate))
+    return np.asarray(np.where(labels, -np.log(rate), -np.log1p(-rate)))

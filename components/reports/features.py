@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nightrank.arrays import Array
 from nightrank.components.attribution import attribute, family_of
 from nightrank.components.feature_rows import frames_to_table, to_table
-from nightrank.components.metrics.curves import number_drift, stability_index
+from nightrank.components.metrics.curves import category_shift, number_shift
 from nightrank.components.model import Model
 from nightrank.components.recall.recall import Recall
 from nightrank.components.training_set import Splits
@@ -24,9 +24,10 @@ _COMMON_VALUES = 10
 @dataclass(frozen=True)
 class Drift:
     feature: str
-    psi: float
+    shift: float
+    """From 0, the same distribution, to 1, no overlap."""
     before: float | None
-    """The median of a number."""
+    """The mean of a number."""
     after: float | None
 
 
@@ -66,7 +67,7 @@ def _drifts(before: pa.Table, after: pa.Table) -> list[Drift]:
     """The most drifted feature of each family, largest first."""
     names = [name for name in before.column_names if name not in ("user_id", "item_id")]
     families: dict[str, Drift] = {}
-    for drift in sorted((_drift(name, before[name], after[name]) for name in names), key=lambda each: -each.psi):
+    for drift in sorted((_drift(name, before[name], after[name]) for name in names), key=lambda each: -each.shift):
         families.setdefault(family_of(drift.feature), drift)
     return list(families.values())
 
@@ -74,7 +75,7 @@ def _drifts(before: pa.Table, after: pa.Table) -> list[Drift]:
 def _drift(name: str, before: pa.ChunkedArray, after: pa.ChunkedArray) -> Drift:
     if pa.types.is_floating(before.type):
         old, new = before.to_numpy(), after.to_numpy()
-        return Drift(name, number_drift(old, new), _median(old), _median(new))
+        return Drift(name, number_shift(old, new), _mean(old), _mean(new))
     counts = [
         Counter((pc.list_flatten(column) if pa.types.is_list(column.type) else column).to_pylist())
         for column in (before, after)
@@ -82,9 +83,9 @@ def _drift(name: str, before: pa.ChunkedArray, after: pa.ChunkedArray) -> Drift:
     common = [value for value, _ in (counts[0] + counts[1]).most_common(_COMMON_VALUES)]
     cells = [np.array([each[value] for value in common]) for each in counts]
     whole = (np.append(some, each.total() - some.sum()) for some, each in zip(cells, counts, strict=True))
-    return Drift(name, stability_index(*whole), None, None)
+    return Drift(name, category_shift(*whole), None, None)
 
 
-def _median(values: Array) -> float | None:
+def _mean(values: Array) -> float | None:
     known = values[np.isfinite(values)]
-    return float(np.median(known)) if len(known) else None
+    return float(np.mean(known)) if len(known) else None

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nightrank.arrays import Array
-from nightrank.components.metrics.curves import number_drift
+from nightrank.components.metrics.curves import number_shift
 from nightrank.components.metrics.lists import CUTOFF
 from nightrank.components.ranking.output import Night, Output
 from nightrank.feature_store.history import History
@@ -38,7 +38,7 @@ class Scores:
     tonight: Array
     """Each bin's share of the listed scores."""
     before: Array | None
-    psi: float | None
+    shift: float | None
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def score_spread(tonight: pa.Table, before: pa.Table | None) -> Scores:
     low, high = np.quantile(np.concatenate(samples), [0, 0.995])
     edges = np.histogram_bin_edges([], _SCORE_BINS, (float(low), float(high)))
     shares = [np.histogram(scores.clip(edges[0], edges[-1]), edges)[0] / len(scores) for scores in samples]
-    return Scores(edges, shares[0], *((shares[1], number_drift(*samples)) if before else (None, None)))
+    return Scores(edges, shares[0], *((shares[1], number_shift(*samples)) if before else (None, None)))
 
 
 def source_shares(rows: pa.Table) -> dict[str, float]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from nightrank.components.attribution import family_of
-from nightrank.components.glossary import meaning_of
+from nightrank.components.glossary import meaning_of, short
 from nightrank.components.metrics.lists import CUTOFF, ListQuality
 from nightrank.components.ranking.evaluation import MODEL, ListReport
 from nightrank.components.ranking.output import Night
@@ -74,12 +74,10 @@ def write_page(config: Config, folder: date | str, name: str, page: str) -> Path
 @cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, lstrip_blocks=True)
     templates.globals |= {"Axis": Axis, "points": points, "personal": personal, "zip": zip}
-    templates.globals |= {"CUTOFF": CUTOFF, "MODEL": MODEL}
-    templates.filters |= {"as": _formatted, "meaning": lambda name: meaning_of(family_of(name))}
+    templates.globals |= {"CUTOFF": CUTOFF, "MODEL": MODEL, "LARGE_SHIFT": 0.3}
+    templates.filters |= {"as": _formatted, "short": short, "meaning": lambda name: meaning_of(family_of(name))}
     return templates
 
 

@@ -147,8 +147,7 @@ def _own_check(inputs: Inputs, expectation: Expectation, number: int) -> Check:
     inputs.db.execute(f"CREATE OR REPLACE VIEW {view} AS SELECT {', '.join(selected) or '*'} FROM {expectation.table}")
     subject = " and ".join(f'"{name}"' for name in expectation.columns) or "the table"
     stops = expectation.on_failure == "stop"
-    users = inputs.tables.users
-    ids = {"events": column_key(inputs.config.events.user), "users": users and users.id_column}.get(expectation.table)
-    personal = ids in map(column_key, expectation.columns)
+    user = table.id_column if table else column_key(inputs.config.events.user)
+    personal = expectation.table != "items" and user in map(column_key, expectation.columns)
     complaint = f"{subject} in {expectation.table} fails:"
     return Check(expectation.type, view, expectation.type, arguments, stops, complaint, personal)

@@ -26,7 +26,7 @@ def show(
     user: User,
     config: ConfigFile = DEFAULT_CONFIG,
     date: Published = None,
-    events: Annotated[int, typer.Option(min=0, max=100_000, help="How many of the latest to show.")] = 10,
+    events: Annotated[int, typer.Option(min=0, metavar="N", help="How many of the latest to show.")] = 10,
     json: AsJson = False,
 ) -> None:
     """Show a user's recent history and published list, with item titles."""
@@ -89,14 +89,7 @@ def _explain(result: "Explanation") -> None:
 
 
 def _described(driver: "Driver") -> tuple[str, str]:
-    def text(value: float | str | list[str] | None) -> str:
-        return (
-            f"{value:.3g}"
-            if isinstance(value, float)
-            else "|".join(value)
-            if isinstance(value, list)
-            else value or "none"
-        )
+    from nightrank.components.glossary import short
 
     name = f"{driver.meaning} ({driver.feature})" if driver.meaning else driver.feature
-    return name, ", ".join(map(text, driver.values.values()))
+    return name, ", ".join(map(short, driver.values.values()))
