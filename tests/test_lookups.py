@@ -24,6 +24,11 @@ pytestmark = pytest.mark.usefixtures("prefect_server")
 USER, BLOCKED, GONE, FILTERED, EARLY, WITHDRAWN, IDLE = 7, 1, 2, 3, 4, 5, 6
 
 
+def impressions(items, days, clicked):
+    columns = {"user_id": 0, "item_id": items, "time": pd.to_datetime(days), "device": "mobile", "clicked": clicked}
+    return pd.DataFrame(columns)
+
+
 @pytest.fixture(scope="module")
 def night(tmp_path_factory, prefect_server):
     folder = tmp_path_factory.mktemp("lookups")
@@ -34,7 +39,8 @@ def night(tmp_path_factory, prefect_server):
         ranking={"top_n": 10, "blocked": "blocked.csv", "max_per": {"category": 2}, "inactive_days": 4},
         recall={"per_channel": 10},
     )
-    items = pd.read_parquet(folder / "items.parquet").assign(stock=1, until=pd.Timestamp("2030-01-01"))
+    items = pd.read_parquet(folder / "items.parquet").astype({"released": "M8[s]"})
+    items = items.assign(stock=1, until=pd.Timestamp("2030-01-01"))
     items.loc[:IDLE, "released"] = pd.Timestamp("2025-01-01")
     items.loc[FILTERED, "stock"] = 0
     items.loc[EARLY, "released"], items.loc[WITHDRAWN, "until"] = pd.Timestamp("2025-04-01"), pd.Timestamp("2025-03-05")
@@ -43,8 +49,9 @@ def night(tmp_path_factory, prefect_server):
     (folder / "blocked.csv").write_text(f"user_id,item_id\n{USER},{BLOCKED}\n")
     for path in sorted(folder.glob("events/*"))[1:]:
         pd.read_parquet(path).query(f"item_id != {IDLE}").to_parquet(path)
-    rare = "".join(f"0,{item},2025-03-0{1 if item == IDLE else 9},mobile,0\n" for item in (BLOCKED, GONE, IDLE))
-    (folder / "events/rare.csv").write_text(f"user_id,item_id,time,device,clicked\n{rare}")
+    impressions([BLOCKED, GONE, IDLE], ["2025-03-09", "2025-03-09", "2025-03-01"], 0).to_parquet(
+        folder / "events/rare.parquet"
+    )
     return config, nightrank.run(config)
 
 
@@ -174,9 +181,7 @@ def test_explain_prints_drivers_and_covers_visitors(night):
 def test_the_other_arm_changed_inputs_and_restored_lists_are_named(night, tmp_path):
     config = shutil.copytree(night[0].parent, tmp_path / "copy") / "nightrank.yaml"
     top = nightrank.show(config, USER).items[0].item_id
-    (config.parent / "events/2025-03-04.parquet").write_bytes(
-        (config.parent / "events/2025-03-03.parquet").read_bytes()
-    )
+    impressions([int(top)] * 200, "2025-03-08", 0).to_parquet(config.parent / "events/late.parquet")
     assert "have changed" in "".join(nightrank.explain(config, USER, top).notes)
 
     rows = lists_of(nightrank.run(reconfigure(config, models=["lr"], experiment={"share": 0.5}), "2025-03-11"))

@@ -27,7 +27,7 @@ def test_help_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", "-m", "nightrank", "run", "--help"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert imported & {"typer", "numpy", "pydantic", "pyarrow", "duckdb"} == {"typer"}
+    assert imported & {"typer", "numpy", "yaml", "pyarrow", "duckdb"} == {"typer"}
 
 
 @pytest.mark.usefixtures("prefect_server")
