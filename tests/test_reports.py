@@ -18,7 +18,7 @@ from tests.projects import SMALL_SHOP, lists_of, mlflow_of, purchases_project, r
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
-MARKUP = '--><script>document.title="run"</script><img src=x.png>{{7*7}}$x&amp;'
+MARKUP = '--><script>document.title="run"</script><img src=x.png>{{7*7}}$x&amp'
 SECTIONS = "verdict leaderboard calibration roc segments importance drift quality turnover scores sources samples rows time data-docs"
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -17,10 +18,11 @@ from tests.projects import shop_project
 
 @pytest.mark.parametrize("command", typer.main.get_command(app).commands)
 def test_every_command_has_examples_that_parse(command):
-    examples = re.findall(rf"^\s*nightrank {command}\b(.*)", CliRunner().invoke(app, [command, "--help"]).output, re.M)
+    text = CliRunner().invoke(app, [command, "--help"]).output.partition("Example")[2]
+    examples = re.findall(rf"nightrank {command}\b(.*?)(?: > .*)?$", text, re.M)
     assert examples
     for example in examples:
-        typer.main.get_command(app).commands[command].make_context(command, example.split())
+        typer.main.get_command(app).commands[command].make_context(command, shlex.split(example))
 
 
 def test_help_imports_nothing_slow():
