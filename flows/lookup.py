@@ -3,6 +3,8 @@
 import tempfile
 from datetime import date
 
+import duckdb
+
 from nightrank.components.ranking.output import Night, Output
 from nightrank.config import Config
 from nightrank.days import day_number
@@ -13,6 +15,7 @@ from nightrank.feature_store.forgotten import Forgotten
 from nightrank.feature_store.lookups import events_of, titles_of
 from nightrank.feature_store.side_tables import LoadedTable, load_side_tables
 from nightrank.feature_store.streams import streams_of
+from nightrank.feature_store.workspace import open_workspace
 from nightrank.results import PastEvent, ShownItem, UserList
 
 
@@ -24,7 +27,11 @@ def show_user(config: Config, user: str, date: date | None, events: int) -> User
     with tempfile.TemporaryDirectory() as scratch:
         aside = config.model_copy(update={"workspace": scratch})
         with connect(aside) as db:
-            shown.events, latest = _stored_events(db, config, day, user, events)
+            try:
+                shown.events, latest = _stored_events(db, config, day, user, events)
+            except duckdb.IOException:  # A night replaced a stored file just then.
+                with open_workspace(config):
+                    shown.events, latest = _stored_events(db, config, day, user, events)
             ids = [*(each.item_id for each in shown.items), *(each.item_id for each in latest)]
             titles = titles_of(db, _items_table(db, aside, day), ids)
     shown.history = [each.model_copy(update={"title": titles.get(each.item_id)}) for each in latest]

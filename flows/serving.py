@@ -43,31 +43,23 @@ def _servers(config: Config, prefect_port: int, mlflow_port: int) -> Iterator[No
         server = None
         if not os.environ.get("PREFECT_API_URL"):
             server = stack.enter_context(prefect_server(home, _free(prefect_port, "--prefect-port")))
-        experiment = _experiment(config)
-        address = stack.enter_context(_mlflow_ui(config, mlflow_port))
-        print(f"MLflow:  {address}", flush=True)
-        for name, link in view_links(address, experiment).items():
-            print(f"  {name}: {link}", flush=True)
+        print(f"MLflow:  {stack.enter_context(_mlflow_ui(config, mlflow_port))}", flush=True)
         if server:
             os.environ["PREFECT_API_URL"] = server.wait()
         print(f"Prefect: {os.environ['PREFECT_API_URL'].rstrip('/').removesuffix('/api')}", flush=True)
         yield
 
 
-def _experiment(config: Config) -> str:
-    """Only making the store needs the workspace's lock, so the UIs can start while a night runs."""
-    with nullcontext() if store_exists(config) else open_workspace(config):
-        registry = Registry.open(config)
-        save_views(registry)
-    return registry.experiment_id
-
-
 @contextmanager
 def _mlflow_ui(config: Config, port: int) -> Iterator[str]:
+    """Yields its address and, for the workspace's own store, the links of the saved views."""
     uri = tracking_uri(config)
     if not uri.startswith("sqlite"):
         yield uri
         return
+    # Only making the store needs the lock, so the UIs can start while a night runs.
+    with nullcontext() if store_exists(config) else open_workspace(config):
+        save_views(registry := Registry.open(config))
     options = {"backend-store-uri": uri, "host": "127.0.0.1", "port": _free(port, "--mlflow-port"), "workers": 1}
     options["default-artifact-root"] = (config.workspace_path / "artifacts").as_uri()
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--no-serve-artifacts"]
@@ -78,7 +70,8 @@ def _mlflow_ui(config: Config, port: int) -> Iterator[str]:
             if process.poll() is not None:
                 raise NightrankError(f"MLflow's UI did not start. Its log is {log_file}.")
             time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
+        address = f"http://127.0.0.1:{port}"
+        yield address + "".join(f"\n  {name}: {link}" for name, link in view_links(address, registry).items())
 
 
 def _listening(port: int) -> bool:

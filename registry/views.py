@@ -54,6 +54,6 @@ def save_views(registry: Registry) -> None:
         registry.client.set_experiment_tag(registry.experiment_id, key, tags[key])
 
 
-def view_links(server: str, experiment_id: str) -> dict[str, str]:
-    runs = f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+def view_links(server: str, registry: Registry) -> dict[str, str]:
+    runs = f"{server}/#/experiments/{registry.experiment_id}/runs?workflowType=machine_learning"
     return {name: f"{runs}&viewStateShareKey={name}" for name in _VIEWS}

@@ -19,6 +19,7 @@ import pandas as pd
 import pytest
 
 import nightrank
+from tests.browser import browser_page
 from tests.processes import NIGHTRANK, free_port, listening, own_env, running, wait_for
 from tests.projects import SMALL_SHOP, cli, lists_of, reconfigure, shop_project
 
@@ -74,6 +75,30 @@ def test_serve_ranks_a_late_run_for_its_scheduled_date_and_leaves_no_server_behi
         wait_for_night(tmp_path, today, tmp_path / "log")
         process.kill()
         wait_for(lambda: not listening(prefect) and not listening(mlflow), "the servers to stop", 60)
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_the_links_that_ui_prints_open_the_candidates_and_mlflow_shows_the_report(tmp_path):
+    config, log, port = shop_project(tmp_path), tmp_path / "log", free_port()
+    result = nightrank.run(config)
+    command = [*NIGHTRANK, "ui", "-c", config, "--mlflow-port", port]
+    with browser_page(f"http://127.0.0.1:{port}/") as (page, _), running(command, log):
+        wait_for(lambda: "Prefect:" in log.read_text(), "the servers")
+        links = dict(re.findall(r"  (\w+): (http\S+)", log.read_text()))
+        page.goto(links["candidates"])
+        for text in (f"{result.date} gbdt", "champion", "calibration", str(result.candidates[0].ne)[:7]):
+            page.get_by_role("treegrid").or_(page.get_by_role("grid")).get_by_text(text).first.wait_for()
+
+        page.goto("about:blank")
+        page.goto(links["nights"])
+        page.get_by_role("link", name=str(result.date), exact=True).click()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("report.html").first.click()
+        report = page.frame_locator("iframe")
+        report.get_by_role("link", name="Data Docs").click()
+        report.get_by_text("Every expectation").click()
+        assert "label_values" in report.locator("#data-docs").inner_text()
+        assert result.reason in report.locator("#verdict").inner_text()
 
 
 @pytest.mark.usefixtures("prefect_server")
