@@ -102,6 +102,25 @@ def test_the_links_that_ui_prints_open_the_candidates_and_mlflow_shows_the_repor
 
 
 @pytest.mark.usefixtures("prefect_server")
+def test_reports_on_a_tracking_server_are_erased_and_expire(tmp_path, monkeypatch):
+    config, port, store = shop_project(tmp_path, models=["lr"]), free_port(), tmp_path / "store"
+    options = [f"--backend-store-uri=sqlite:///{tmp_path}/server.db", f"--artifacts-destination={store}"]
+    command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1", *options]
+    with running(command, tmp_path / "log", env=own_env(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")):
+        wait_for(lambda: listening(port), "MLflow")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+        nightrank.run(config, "2025-03-08")
+        [report] = store.rglob("report.html")
+        first, *others = re.findall(r"user: <code>(\d+)", report.read_text("utf-8"))
+        (tmp_path / "ids.txt").write_text(first)
+        nightrank.forget(config, tmp_path / "ids.txt")
+        assert re.findall(r"user: <code>(\d+)", report.read_text("utf-8")) == others
+        later = nightrank.backfill(reconfigure(config, retention={"lists_days": 1}), "2025-03-09", "2025-03-10")
+    assert [night.warnings for night in later.published] == [[], []]
+    assert (report.exists(), len(list(store.rglob("*.html")))) == (False, 4)
+
+
+@pytest.mark.usefixtures("prefect_server")
 def test_sources_and_output_on_s3_give_the_same_lists_and_no_secret_is_stored(tmp_path):
     import s3fs
 

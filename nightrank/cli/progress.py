@@ -2,19 +2,25 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from nightrank.cli.display import plain
 from nightrank.flows.progress import Update, under_way, watchers
+
+_drawing = threading.RLock()
+"""rich erases a line that one thread prints while another redraws, so they take turns."""
 
 
 class Lines(logging.Handler):
     """It looks stderr up for each line, so that lines land above the bars while those are drawn."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        sys.stderr.write(f"{plain(self.format(record))}\n")
-        sys.stderr.flush()
+        with _drawing:
+            sys.stderr.write(f"{plain(self.format(record))}\n")
+            sys.stderr.flush()
 
 
 @contextmanager
@@ -27,19 +33,29 @@ def bars(title: str) -> Iterator[None]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     console = Console(stderr=True, highlight=False, soft_wrap=True)
-    progress = Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=5)
+    progress = Progress(*columns, console=console, transient=True, redirect_stdout=False, auto_refresh=False)
+    ended = threading.Event()
 
     @contextmanager
     def watch(name: str) -> Iterator[Update]:
-        task = progress.add_task(plain(name), total=None)
+        with _drawing:
+            task = progress.add_task(plain(name), total=None)
         try:
             yield lambda done, total: progress.update(task, completed=done, total=total)
         finally:
             progress.remove_task(task)
 
-    watchers.append(watch)
-    try:
-        with progress, under_way(title):
-            yield
-    finally:
-        watchers.remove(watch)
+    def redraw() -> None:
+        while not ended.wait(0.2):
+            with _drawing:
+                progress.refresh()
+
+    with progress, ThreadPoolExecutor(1) as painter:
+        watchers.append(watch)
+        painter.submit(redraw)
+        try:
+            with under_way(title):
+                yield
+        finally:
+            ended.set()
+            watchers.remove(watch)
