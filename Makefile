@@ -21,7 +21,7 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.product $(PEERS)/.installed
+bench: $(VENV)/.tools $(PEERS)/.installed
 	@$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 # Resolve the pinned versions again, for every supported Python and system.

@@ -127,7 +127,7 @@ def refit_member(
 ) -> Predictor | None:
     """For the rounds already chosen; a warm start goes on after the `known_rows`. None if it fails."""
     try:
-        lesson = replace(_lesson(data, config, threads), rounds=member.fit.rounds)
+        lesson = replace(_lesson(data, config, threads), rounds=member.fit.rounds, earlier=member.fit)
         if member.fit.memory:
             lesson = replace(lesson, train=data.train.take(slice(known_rows, None)), memory=member.fit.memory)
         return _undo_sampling(member.learner.fit(lesson), data)

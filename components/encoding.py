@@ -9,7 +9,7 @@ Slot 0 belongs to no feature and is active in every row: it is the bias.
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,15 @@ import pyarrow as pa
 import scipy.sparse
 from pydantic import BaseModel
 
-from nightrank.arrays import Array, Floats, Ints, kernel, offsets_of, owners_of
-from nightrank.components.kernels.vector import count_up_to
+from nightrank.arrays import Array, Floats, Ints, Offsets, distinct_codes, kernel, offsets_of, owners_of
+from nightrank.components.kernels.vector import LANES, count_bits, lanes_at_least, load
 from nightrank.components.scoring.rows import MISSING, Encoded, Rows, Side
-from nightrank.components.vocabulary import Vocabulary as Vocabulary
-from nightrank.components.vocabulary import slot_rows, without_weights
+from nightrank.components.vocabulary import Vocabulary, slot_rows, without_weights
 from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame, memberships
 
-MAX_KNOTS = 16
+MAX_KNOTS = LANES
+_LOWEST = MISSING / np.float32(10)
 _QUANTILE_ROWS = 50_000
 _IDS = ("user_id", "item_id")
 _TREE_CATEGORIES = 100
@@ -51,11 +51,9 @@ class Examples:
         return len(self.labels)
 
     def take(self, rows: Array) -> "Examples":
-        users, user_rows = np.unique(self.user_rows[rows], return_inverse=True)
-        items, item_rows = np.unique(self.item_rows[rows], return_inverse=True)
+        (users, user_rows), (items, item_rows) = map(distinct_codes, (self.user_rows[rows], self.item_rows[rows]))
         frames = self.users.take(users), self.items.take(items), self.pairs.take(rows)
-        pointers = user_rows.astype(np.int32), item_rows.astype(np.int32)
-        return Examples(*frames, *pointers, self.labels[rows], self.user_codes[rows])
+        return Examples(*frames, user_rows, item_rows, self.labels[rows], self.user_codes[rows])
 
     @classmethod
     def flat(cls, features: Frame, labels: Array) -> "Examples":
@@ -139,37 +137,49 @@ class SideEncoder(BaseModel):
             row[: len(knots)] = knots
         return matrix
 
+    def continuing(self, earlier: "SideEncoder") -> "SideEncoder":
+        vocabularies = {name: each.continuing(earlier.vocabularies[name]) for name, each in self.vocabularies.items()}
+        return SideEncoder(knots=self.knots, vocabularies=vocabularies)
+
     def encode(self, frame: Frame, first_slot: int, all_slots: int, bias: bool) -> Encoded:
         self.require(frame)
-        starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)
         columns = np.array([frame.names.index(name) for name in self.knots], np.int32)
-        slots = np.zeros((len(frame), 2 * len(columns) + bias), np.int32)
-        weights = np.ones(slots.shape, np.float32)
-        dense = np.empty((len(frame), len(self.dense_names)), np.float32)
-        _bin(frame.numbers, columns, self.knot_matrix, starts, slots, weights, dense)
-        offsets = np.arange(len(frame) + 1) * slots.shape[1]
-        sparse = slot_rows(
-            weights.ravel(), slots.ravel(), offsets, starts[len(columns)] if self.vocabularies else all_slots
-        )
-        if not self.vocabularies:
-            return Encoded(sparse, dense)
+        return Encoded(self._dense(frame, columns), partial(self._sparse, frame, columns, first_slot, all_slots, bias))
 
-        fields = {name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items()}
+    def _dense(self, frame: Frame, columns: Ints) -> Floats:
+        dense = np.empty((len(frame), len(self.dense_names)), np.float32)
+        _bounded(frame.numbers, columns, dense)
+        fields = {
+            name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items() if each.for_trees
+        }
         # Of several tags, trees see the rarest.
-        for_trees = [
-            np.maximum.reduceat(fields[name].indices, fields[name].indptr[:-1])
-            for name, each in self.vocabularies.items()
-            if each.for_trees
+        added = [np.maximum.reduceat(field.indices, field.indptr[:-1]) for field in fields.values()]
+        added += [
+            field[:, 1 : 1 + count].toarray()
+            for name, field in fields.items()
+            if (count := self.vocabularies[name].tree_tags)
         ]
-        for_trees += [
-            fields[name][:, 1 : 1 + each.tree_tags].toarray()
-            for name, each in self.vocabularies.items()
-            if each.tree_tags
-        ]
-        if for_trees:
-            dense[:, len(columns) :] = np.column_stack(for_trees)
-        sparse = scipy.sparse.hstack([sparse, *fields.values()], format="csr")
-        return Encoded(slot_rows(sparse.data, sparse.indices, sparse.indptr, all_slots), dense)
+        if added:
+            dense[:, len(columns) :] = np.column_stack(added)
+        return dense
+
+    def _sparse(
+        self, frame: Frame, columns: Ints, first_slot: int, all_slots: int, bias: bool
+    ) -> scipy.sparse.csr_array:
+        starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)
+        fields = [each.encode(frame.categories[name]) for name, each in self.vocabularies.items()]
+        size = len(frame) * (2 * len(columns) + bias) + sum(field.nnz for field in fields)
+        offsets, slots, weights = (
+            np.empty(len(frame) + 1, np.int64),
+            np.empty(size + 1, np.int32),
+            np.empty(size + 1, np.float32),
+        )
+        named = scipy.sparse.hstack(
+            [slot_rows(weights[:0], slots[:0], np.zeros_like(offsets), starts[len(columns)]), *fields], format="csr"
+        )
+        values = named.indptr.astype(np.int64), named.indices.astype(np.int32, copy=False), named.data
+        _fill_slots(frame.numbers, columns, self.knot_matrix, starts, bias, *values, offsets, slots, weights)
+        return slot_rows(weights[: offsets[-1]], slots[: offsets[-1]], offsets, all_slots)
 
     def require(self, frame: Frame) -> None:
         missing = (self.knots.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
@@ -204,6 +214,10 @@ class Encoder(BaseModel):
         sample = rows[:: -(-len(rows) // _QUANTILE_ROWS)]
         return cls(sides=(nothing, nothing, SideEncoder.fit(features, rows, sample, knots, min_count, counters=False)))
 
+    def continuing(self, earlier: "Encoder") -> "Encoder":
+        """With the same dense columns and codes as `earlier`, so that its trees still apply."""
+        return Encoder(sides=tuple(map(SideEncoder.continuing, self.sides, earlier.sides)))  # type: ignore[arg-type]
+
     @cached_property
     def field_starts(self) -> Ints:
         """The first slot of the bias and of each feature, then the number of slots."""
@@ -233,7 +247,7 @@ class Encoder(BaseModel):
 
 def _knots(values: Floats, count: int) -> list[float]:
     """Quantiles, closer together in the tails. No single value takes more than one bin's share of the rows."""
-    distinct, rows = np.unique(values[np.isfinite(values)].clip(MISSING / 10, -MISSING), return_counts=True)
+    distinct, rows = np.unique(values[np.isfinite(values)].clip(_LOWEST, -MISSING), return_counts=True)
     if len(distinct) > MAX_KNOTS:
         rows = np.minimum(rows, rows.sum() // count)
         levels = np.sin(np.linspace(0.04, np.pi / 2 - 0.04, count)) ** 2
@@ -242,17 +256,45 @@ def _knots(values: Floats, count: int) -> list[float]:
 
 
 @kernel
-def _bin(
-    numbers: Floats, columns: Ints, knots: Floats, starts: Ints, slots: Ints, weights: Floats, dense: Floats
-) -> None:
-    zero, one = np.float32(0), np.float32(1)
+def _bounded(numbers: Floats, columns: Ints, dense: Floats) -> None:
     for row in range(len(numbers)):
         for at in range(len(columns)):
             value = numbers[row, np.uint32(columns[at])]
+            dense[row, at] = min(max(value, _LOWEST), -MISSING) if np.isfinite(value) else MISSING
+
+
+@kernel
+def _fill_slots(
+    numbers: Floats,
+    columns: Ints,
+    knots: Floats,
+    starts: Ints,
+    bias: bool,
+    named_offsets: Offsets,
+    named_slots: Ints,
+    named_weights: Floats,
+    offsets: Offsets,
+    slots: Ints,
+    weights: Floats,
+) -> None:
+    """Each row gets its numbers' slots, the bias, then its named ones. Slots of no weight are left out."""
+    zero, one, end = np.float32(0), np.float32(1), np.uint64(0)
+    for row in range(len(numbers)):
+        offsets[row] = end
+        for at in range(len(columns)):
+            value = numbers[row, np.uint32(columns[at])]
             known, last = np.isfinite(value), starts[at + 1] - starts[at] - 2
-            below = count_up_to(knots, at * MAX_KNOTS, (at + 1) * MAX_KNOTS, value)
+            below = count_bits(lanes_at_least(value, load(knots, at * MAX_KNOTS)))
             low, high = np.uint32(max(below - 1, 0)), np.uint32(min(below, last))
-            share = (value - knots[at, low]) / (knots[at, high] - knots[at, low]) if known and high > low else zero
-            slots[row, 2 * at], weights[row, 2 * at] = starts[at] + known * (1 + low), one - share
-            slots[row, 2 * at + 1], weights[row, 2 * at + 1] = starts[at] + 1 + high, share
-            dense[row, at] = min(max(value, MISSING / 10), -MISSING) if known else MISSING
+            share = (value - knots[at, low]) / (knots[at, high] - knots[at, low])
+            share = share if known & (high > low) else zero
+            slots[end], weights[end] = starts[at] + known * (1 + low), one - share
+            end += np.uint64(share != one)
+            slots[end], weights[end] = starts[at] + 1 + high, share
+            end += np.uint64(share != zero)
+        slots[end], weights[end] = 0, one
+        end += np.uint64(bias)
+        for at in range(named_offsets[row], named_offsets[row + 1]):
+            slots[end], weights[end] = named_slots[at], named_weights[at]
+            end += np.uint64(named_weights[at] != zero)
+    offsets[-1] = end

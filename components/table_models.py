@@ -72,7 +72,7 @@ class Study:
         learner, valid_logits = fit.chosen(learner), self._valid_logits(fit)
         if self.refit:
             _, whole = self._whole
-            refit = learner.fit(replace(whole, threads=threads, rounds=fit.rounds))
+            refit = learner.fit(replace(whole, threads=threads, rounds=fit.rounds, earlier=fit))
             require_finite(refit.predictor.logits(whole.train.take(slice(-len(self.valid), None))))
         member = TableMember(name, learner, fit, valid_logits, refit.predictor if self.refit else fit.predictor)
         return self._combined(name, [member], self._calibrator(valid_logits[None]), started)
@@ -92,13 +92,15 @@ class Study:
 
     @cached_property
     def _held_out(self) -> tuple[Encoder, Lesson]:
-        encoder, lesson = self._lesson(self.train)
+        encoder, lesson = self._lesson(self.train, None)
         return encoder, replace(lesson, valid=encoder.encode(self._examples(self.valid)))
 
     @cached_property
     def _whole(self) -> tuple[Encoder, Lesson]:
         labels = np.concatenate([self.train.labels, self.valid.labels])
-        return self._lesson(FlatTable(Frame.concat([self.train.features, self.valid.features]), labels))
+        return self._lesson(
+            FlatTable(Frame.concat([self.train.features, self.valid.features]), labels), self._held_out[0]
+        )
 
     @cached_property
     def _scale(self) -> tuple[float, float]:
@@ -110,8 +112,9 @@ class Study:
         labels = ((table.labels - mean) / spread).astype(np.float32 if self.ratings else np.uint8)
         return Examples.flat(table.features, labels)
 
-    def _lesson(self, table: FlatTable) -> tuple[Encoder, Lesson]:
+    def _lesson(self, table: FlatTable, earlier: Encoder | None) -> tuple[Encoder, Lesson]:
         encoder = Encoder.fit_flat(table.features, self.min_count)
+        encoder = encoder.continuing(earlier) if earlier else encoder
         rows = encoder.encode(self._examples(table))
         return encoder, Lesson(
             rows, encoder.field_starts, seed=self.seed, naming=encoder, by_time=False, ratings=self.ratings

@@ -89,7 +89,7 @@ def encode_splits(splits: Splits, config: Config) -> TrainingSet:
     return TrainingSet(encoder, train, splits.negative_share, valid, test)
 
 
-def encode_everything(splits: Splits, config: Config) -> TrainingSet:
+def encode_everything(splits: Splits, held_out: Encoder, config: Config) -> TrainingSet:
     """All three splits as one, for the refit. Values that only the newest days hold get slots too."""
     rng = np.random.default_rng(config.seed)
     newest = [
@@ -97,7 +97,7 @@ def encode_everything(splits: Splits, config: Config) -> TrainingSet:
         for part in (splits.valid, splits.test)
     ]
     examples = Examples.concat([splits.train, *newest])
-    encoder = Encoder.fit(examples, config.training.min_count)
+    encoder = Encoder.fit(examples, config.training.min_count).continuing(held_out)
     return TrainingSet(encoder, encoder.encode(examples), splits.negative_share)
 
 

@@ -22,6 +22,11 @@ class Vocabulary(BaseModel):
     def places(self) -> dict[str, int]:
         return {value: place for place, value in enumerate(self.values, 1)}
 
+    def continuing(self, earlier: "Vocabulary") -> "Vocabulary":
+        """The earlier values keep their places, and new ones follow."""
+        new = [value for value in self.values if value not in earlier.places]
+        return Vocabulary(**earlier.model_dump(exclude={"values"}), values=earlier.values + new)
+
     def encode(self, column: pa.Array) -> scipy.sparse.csr_array:
         """A row's values share a weight of one, unless they bring their own. A row with none gets the first slot."""
         column, given = without_weights(column)

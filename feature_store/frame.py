@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nightrank.arrays import Array, Floats
+from nightrank.arrays import Array, Floats, kernel
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Frame:
     def of(cls, rows: int, columns: Mapping[str, Array | pa.Array]) -> "Frame":
         numbers = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
         matrix = np.empty((rows, len(numbers)), np.float32)
-        for at, column in enumerate(numbers.values()):
-            matrix[:, at] = column
+        if numbers:
+            _transpose(np.stack(list(numbers.values()), dtype=np.float32, casting="unsafe"), matrix)
         return cls(tuple(numbers), matrix, {name: columns[name] for name in columns if name not in numbers})
 
     @classmethod
@@ -60,3 +60,13 @@ def coded(column: pa.ChunkedArray) -> pa.Array:
         return pa.ListArray.from_arrays(values.offsets, coded(pa.chunked_array([values.values])))
     dictionary = pc.unique(values).drop_null().sort()
     return pa.DictionaryArray.from_arrays(pc.index_in(values, dictionary), dictionary)
+
+
+@kernel
+def _transpose(columns: Floats, rows: Floats) -> None:
+    for first in range(0, len(rows), 64):
+        block = rows[first : first + 64]
+        for at in range(len(columns)):
+            values = columns[at, first:]
+            for row in range(len(block)):
+                block[row, at] = values[row]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nightrank.config import Config
+from nightrank.environment import importing
 from nightrank.feature_store.workspace import create_workspace
 from nightrank.flows.server import prefect_server
 
@@ -32,12 +33,12 @@ def configure_client(config: Config) -> Path:
 def orchestration(config: Config) -> Iterator[None]:
     home = configure_client(config)
     if os.environ.get("PREFECT_API_URL"):
+        _import_the_night()
         yield
         return
     with prefect_server(home) as server:
         # The server takes seconds to start, and so do these imports.
-        for module in ("nightrank.flows.nightly", "nightrank.components.validation.runner"):
-            importlib.import_module(module)
+        _import_the_night()
         from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
         with temporary_settings({PREFECT_API_URL: server.wait(), PREFECT_API_AUTH_STRING: server.password}):
@@ -45,6 +46,12 @@ def orchestration(config: Config) -> Iterator[None]:
                 yield
             finally:
                 settle()
+
+
+def _import_the_night() -> None:
+    with importing():
+        for module in ("nightrank.flows.nightly", "nightrank.components.validation.runner"):
+            importlib.import_module(module)
 
 
 def settle() -> None:

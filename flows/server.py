@@ -1,5 +1,6 @@
 """Prefect's server on loopback, with its database in the workspace."""
 
+import gc
 import os
 import secrets
 import socket
@@ -78,4 +79,6 @@ def _serve(port: int) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(1_000_000 if sys.argv[1] == "0" else 50_000)
     _serve(int(sys.argv[1]))
+    gc.freeze()

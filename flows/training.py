@@ -72,7 +72,7 @@ def refit(winner: Candidate, splits: Splits, config: Config) -> Model:
     """The winner with the newest days too, or as it stands if that turns out badly."""
     if not config.training.refit:
         return winner.model
-    data = step("encode with the newest days", encode_everything, splits, config)
+    data = step("encode with the newest days", encode_everything, splits, winner.model.encoder, config)
     threads = share_threads([member.learner for member in winner.members], config.threads)
     refits = side_by_side(
         {

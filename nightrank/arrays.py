@@ -81,3 +81,10 @@ def ranges(starts: Array, stops: Array) -> tuple[Offsets, Offsets]:
     """The positions in all of [start, stop), end to end, and where each range begins among them."""
     offsets = offsets_of(stops - starts)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets
+
+
+def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes in order, and each code's place among them: `np.unique` without the sort."""
+    present = np.zeros(codes.max(initial=-1) + 1, bool)
+    present[codes] = True
+    return np.flatnonzero(present).astype(np.int32), np.cumsum(present, dtype=np.int32)[codes] - 1

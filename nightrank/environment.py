@@ -1,6 +1,9 @@
 """Settings that libraries read at import: no telemetry and no chatter, unless the user asks."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _DEFAULTS = {
     "DO_NOT_TRACK": "1",
@@ -24,3 +27,18 @@ def quieten_libraries() -> None:
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """A third of the time that the libraries take to import would go on looking for garbage."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This moves what was made to the oldest generation, unexamined.
+        gc.freeze()
+        gc.unfreeze()
+        if enabled:
+            gc.enable()

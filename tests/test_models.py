@@ -142,7 +142,7 @@ def test_masks_find_the_leaves_that_xgboost_does(examples, depth):
     _, lesson = lesson_of(examples)
     settings = MODELS["gbdt"](max_depth=depth, min_child_weight=0, l2=1).xgboost_settings()
     grown = grow(replace(lesson, valid=None, rounds=(37,)), settings, 37)
-    forest, _ = grown.forest()
+    forest = grown.forest()
     assert (len(forest.leaves) > 37) == (depth > 6)
     plain = grown.booster.inplace_predict(lesson.valid.joined(slice(None)), predict_type="margin")
     np.testing.assert_allclose(Predictor.of(forest).logits(lesson.valid), plain, atol=1e-5)

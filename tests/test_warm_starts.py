@@ -59,7 +59,9 @@ def test_a_night_continues_from_its_predecessor_as_the_vocabulary_grows(tmp_path
     assert untouched.sum() > 10, "users with no new rows keep their weights under their new numbers"
     assert second.quality.ne < 1
     np.testing.assert_array_equal(night(tmp_path, learner, 1, 1)[0].test_logits, second.test_logits)
-    assert refit_member(second.members[0], encode_everything(splits, config), config, 1, len(splits.train))
+    assert refit_member(
+        second.members[0], encode_everything(splits, second.model.encoder, config), config, 1, len(splits.train)
+    )
 
 
 def test_weights_that_have_seen_tonights_held_out_days_are_not_used(tmp_path):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nightrank.arrays import Flags, Floats, Ints, Offsets, Scalar, inlined, kernel
-from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit, scratch
+from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit, scratch, shift_up
 
 BLOCK = 4 * LANES
 """The users whose scores for one item fill a row of a tile."""
@@ -51,12 +51,13 @@ def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: Scalar
     """
     place = items.shape[1] - 1
     if _beats(score, item, scores[user, place], items[user, place]) and allowed.eligible[item]:
-        low, high = allowed.excluded_offsets[user], allowed.excluded_offsets[user + 1]
-        wanted = True
-        while low < high:
-            middle = (low + high) >> 1
-            wanted &= allowed.excluded[middle] != item
-            low, high = (middle + 1, high) if allowed.excluded[middle] < item else (low, middle)
+        low = allowed.excluded_offsets[user]
+        left = allowed.excluded_offsets[user + 1] - low
+        while left > 1:
+            half = left >> 1
+            low += half * (allowed.excluded[np.uint64(low + half)] <= item)
+            left -= half
+        wanted = left == 0 or allowed.excluded[low] != item
         group = allowed.groups[item]
         if wanted and group >= 0:
             members = 0
@@ -67,10 +68,18 @@ def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: Scalar
                     wanted = _beats(score, item, scores[user, at], items[user, at])
                     break
         if wanted:
-            while place > 0 and _beats(score, item, scores[user, place - 1], items[user, place - 1]):
-                items[user, place], scores[user, place] = items[user, place - 1], scores[user, place - 1]
-                place -= 1
-            items[user, place], scores[user, place] = item, score
+            # Halving with no branch on the scores, which could not be predicted.
+            to, left = 0, place + 1
+            while left > 1:
+                half = left >> 1
+                to += half * (scores[user, np.uint64(to + half - 1)] > score)
+                left -= half
+            while to < place and scores[user, to] == score and items[user, to] < item:
+                to += 1
+            for at in range(to + (place - to - 1) // LANES * LANES, to - 1, -LANES):
+                shift_up(items, user * items.shape[1] + at, place - at)
+                shift_up(scores, user * items.shape[1] + at, place - at)
+            items[user, to], scores[user, to] = item, score
 
 
 @kernel

@@ -27,6 +27,7 @@ Vector = Any
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
+_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -44,7 +45,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _primitive(result: Any, takes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make a kernel function of one that emits IR. In `takes`: v is a vector, a an array, i an integer."""
+    """Make a kernel function of one that emits IR. In `takes`: v is a vector, a an array, i an integer, b a byte."""
 
     def wrap(emit: Callable[..., Any]) -> Callable[..., Any]:
         def typed(*given: Any) -> Any:
@@ -54,12 +55,14 @@ def _primitive(result: Any, takes: str) -> Callable[[Callable[..., Any]], Callab
 
             return result(*given), generate
 
-        by_count = [
-            lambda context, a: typed(a),
-            lambda context, a, b: typed(a, b),
-            lambda context, a, b, c: typed(a, b, c),
-        ]
-        function = by_count[len(takes) - 1]
+        # numba reads the number of arguments from the signature.
+        by_count: dict[int, Callable[..., Any]] = {
+            1: lambda context, a: typed(a),
+            2: lambda context, a, b: typed(a, b),
+            3: lambda context, a, b, c: typed(a, b, c),
+            6: lambda context, a, b, c, d, e, f: typed(a, b, c, d, e, f),
+        }
+        function = by_count[len(takes)]
         function.__name__, function.__doc__ = emit.__name__, emit.__doc__
         return intrinsic(function)  # type: ignore[no-any-return]
 
@@ -73,8 +76,9 @@ def _operand(context: Any, builder: Any, kind: str, given: Any, value: Any) -> A
         return context.cast(builder, value, given, types.int64)
     if given == _VECTOR:
         return value
-    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, given, types.float32), _INT(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+    vector, scalar = (_BYTES, types.uint8) if kind == "b" else (_FLOATS, types.float32)
+    first = builder.insert_element(vector(None), context.cast(builder, value, given, scalar), _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
 def _llvm(builder: Any, name: str, result: Any, *operands: Any, **flags: Any) -> Any:
@@ -95,6 +99,16 @@ def load(builder: Any, data: Any, at: Any) -> Any:
 @_primitive(types.void, "aiv")
 def store(builder: Any, data: Any, at: Any, vector: Any) -> Any:
     builder.store(vector, _address(builder, data, at), align=4)
+
+
+@_primitive(types.void, "aii")
+def shift_up(builder: Any, data: Any, at: Any, count: Any) -> Any:
+    """Move `count` 32-bit elements, or a vector's worth if that is less, one place on. Nothing else is touched."""
+    first = builder.insert_element(_INTS(None), builder.trunc(count, _INT), _INT(0))
+    wanted = builder.icmp_signed("<", _INTS(list(range(LANES))), builder.shuffle_vector(first, first, _INTS(None)))
+    source, target = _address(builder, data, at), _address(builder, data, builder.add(at, at.type(1)))
+    moved = _llvm(builder, "llvm.masked.load.v16f32.p0", _FLOATS, source, _INT(4), wanted, _FLOATS(None))
+    _llvm(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), moved, target, _INT(4), wanted)
 
 
 @_primitive(types.void, "ai")
@@ -138,6 +152,16 @@ def lanes_at_least(builder: Any, a: Any, b: Any) -> Any:
 @_primitive(_VECTOR, "vv")
 def common_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.bitcast(builder.and_(builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)), _FLOATS)
+
+
+@_primitive(_VECTOR, "vbbvbb")
+def move_bytes(builder: Any, places: Any, old: Any, new: Any, keys: Any, first: Any, more: Any) -> Any:
+    """Seen as 64 bytes: a place that is `old` becomes `new` where its key lies in first ... first + more."""
+    places, keys = builder.bitcast(places, _BYTES), builder.bitcast(keys, _BYTES)
+    moves = builder.and_(
+        builder.icmp_unsigned("==", places, old), builder.icmp_unsigned("<=", builder.sub(keys, first), more)
+    )
+    return builder.bitcast(builder.select(moves, new, places), _FLOATS)
 
 
 @_primitive(types.int64, "i")
@@ -226,15 +250,6 @@ def log(x: Vector) -> Vector:
     s = (mantissa - 1) / (mantissa + 1)
     t = s * s
     return n * 0.6931471805599453 + s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7))))
-
-
-@inlined
-def count_up_to(edges: Floats, start: int, stop: int, value: float) -> int:
-    """How many of edges[start:stop], a whole number of vectors padded with infinity, are <= value."""
-    count = 0
-    for at in range(start, stop, LANES):
-        count += count_bits(lanes_at_least(value, load(edges, at)))
-    return count
 
 
 def whole_vectors(width: int) -> int:

@@ -1,24 +1,23 @@
 """Growing trees with XGBoost, and turning them into a Forest. Scoring never needs XGBoost."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from nightrank.arrays import Array, Floats, blocks, kernel
+from nightrank.arrays import Array, Floats, blocks
+from nightrank.components.models.leaf_values import derivatives
 from nightrank.components.models.learner import EarlyStopping, Lesson
-from nightrank.components.scoring.forest import WORD, Forest
+from nightrank.components.scoring.forest import Forest
+from nightrank.components.scoring.leaf_moves import WORD
 from nightrank.components.scoring.rows import Rows
 
-_ROWS_AT_A_TIME = 131072
-_SKETCH_ROWS = 60_000
+_SKETCH_ROWS = 30_000
 _CHECK_EVERY = 5
 _FULL_WORD = 2**WORD - 1
-_GRAIN = 2**20
-"""Gradients are whole multiples of its inverse, so their sums are exact and the thread count changes no tree."""
 
 
 @dataclass(frozen=True)
@@ -40,39 +39,21 @@ class Grown:
             gains[int(name[1:])] = gain
         return gains / max(gains.sum(), 1e-300)
 
-    def leaves(self, rows: Rows) -> Array:
-        """The node in which each row ends, in each tree."""
-        nodes = np.empty((len(rows), len(self.trees)), np.uint8)
-        for block in blocks(len(rows), _ROWS_AT_A_TIME):
-            found = self.booster.predict(xgboost.DMatrix(rows.joined(block), nthread=1), pred_leaf=True)
-            nodes[block] = found.reshape(-1, len(self.trees))
-        return nodes
-
-    def forest(self) -> tuple[Forest, Array]:
-        """Also, in the shape of its leaves, the tree and the node that each came from; -1 for none."""
+    def forest(self) -> Forest:
         values: list[list[float]] = []
-        origins, splits = [], []
-        for number, tree in enumerate(self.trees):
+        splits = []
+        for tree in self.trees:
             nodes, spans = _leaves_in_order(tree)
-            first_word = len(values)
+            numbers, first_word = tree["split_conditions"], len(values)
             for block in blocks(len(nodes), WORD):
-                spare = WORD + 1 - len(nodes[block])
-                values.append([tree["split_conditions"][node] for node in nodes[block]] + [0.0] * spare)
-                origins.append([(number, node) for node in nodes[block]] + [(-1, -1)] * spare)
+                values.append([numbers[node] for node in nodes[block]] + [0.0] * (WORD + 1 - len(nodes[block])))
             for node, (low, middle, high) in spans.items():
                 below, above = (1 << middle) - (1 << low), (1 << high) - (1 << middle)
                 for word in range(low // WORD, (high - 1) // WORD + 1):
                     masks = [~lost >> word * WORD & _FULL_WORD for lost in (above, below)]
-                    splits.append(
-                        (
-                            first_word + word,
-                            tree["split_indices"][node],
-                            tree["split_conditions"][node],
-                            masks,
-                        )
-                    )
+                    splits.append((first_word + word, tree["split_indices"][node], numbers[node], masks))
         words, columns, thresholds, masks = ([split[at] for split in splits] for at in range(4))
-        forest = Forest(
+        return Forest(
             np.array(self.widths, np.int32),
             np.array(values, np.float32),
             np.array(words, np.int32),
@@ -80,20 +61,15 @@ class Grown:
             np.array(thresholds, np.float32),
             np.array(masks, np.uint64).reshape(-1, 2),
         )
-        return forest, np.array(origins)
 
 
 def grow(lesson: Lesson, settings: dict[str, Any], max_trees: int) -> Grown:
     """Boost from the base logit, which the trees do not include."""
     train, base_logit = lesson.train, np.float32(lesson.base_logit)
     booster, matrices = _prepare(lesson, settings)
-    gradients, hessians = np.ones((2, len(train)), np.float32)
 
     def objective(margins: Array, _: object) -> tuple[Floats, Floats]:
-        if lesson.ratings:
-            return _grained(margins + base_logit - train.labels), hessians
-        _derivatives(np.exp(-(margins + base_logit)), train.labels, gradients, hessians)
-        return gradients, hessians
+        return derivatives(margins + base_logit, train.labels, lesson.ratings)
 
     stopping = EarlyStopping(lesson.valid.labels, lesson.ratings, patience=4 * _CHECK_EVERY) if lesson.valid else None
     trees = max_trees if stopping else lesson.rounds[0]
@@ -110,7 +86,7 @@ def bag(lesson: Lesson, settings: dict[str, Any], trees: int) -> Grown:
     """Each tree fits the labels' distance from their mean, on a bootstrap sample of its own."""
     booster, [matrix] = _prepare(replace(lesson, valid=None), settings)
     rng, labels = np.random.default_rng(lesson.seed), lesson.train.labels
-    gaps = _grained(labels.mean() - labels)
+    gaps, _ = derivatives(np.full(len(labels), labels.mean(), np.float32), labels, ratings=True)
 
     def objective(*_: object) -> tuple[Floats, Floats]:
         draws = np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels)).astype(np.float32)
@@ -122,34 +98,12 @@ def bag(lesson: Lesson, settings: dict[str, Any], trees: int) -> Grown:
 
 
 def _prepare(lesson: Lesson, settings: dict[str, Any]) -> tuple[xgboost.Booster, list[xgboost.QuantileDMatrix]]:
-    train = lesson.train
-    sample = train.joined(slice(None, None, -(-len(train) // _SKETCH_ROWS)))
-    shape = {"max_bin": settings["max_bin"], "nthread": lesson.threads}
-    bins = xgboost.QuantileDMatrix(sample, **shape)
-    matrices = [xgboost.QuantileDMatrix(_Blocks(rows), ref=bins, **shape) for rows in (train, lesson.valid) if rows]
+    train, shape = lesson.train, {"max_bin": settings["max_bin"], "nthread": lesson.threads}
+    bins = xgboost.QuantileDMatrix(train.joined(slice(None, None, -(-len(train) // _SKETCH_ROWS))), **shape)
+    matrices = [
+        xgboost.QuantileDMatrix(rows.joined(slice(None)), ref=bins, **shape) for rows in (train, lesson.valid) if rows
+    ]
     return xgboost.Booster({**settings, **shape, "base_score": 0, "seed": lesson.seed}, matrices), matrices
-
-
-def _grained(gradients: Array) -> Floats:
-    return np.asarray(np.rint(gradients * _GRAIN) / _GRAIN, np.float32)
-
-
-class _Blocks(xgboost.DataIter):
-    """Feeds XGBoost the joined rows a block at a time."""
-
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
-        self.reset()
-        super().__init__(release_data=True)
-
-    def reset(self) -> None:
-        self._left = blocks(len(self._rows), _ROWS_AT_A_TIME)
-
-    def next(self, input_data: Callable[..., None]) -> bool:
-        if not self._left:
-            return False
-        input_data(data=self._rows.joined(self._left.pop(0)))
-        return True
 
 
 def _leaves_in_order(tree: dict[str, Any]) -> tuple[list[int], dict[int, tuple[int, int, int]]]:
@@ -169,12 +123,3 @@ def _leaves_in_order(tree: dict[str, Any]) -> tuple[list[int], dict[int, tuple[i
 
     visit(0)
     return leaves, spans
-
-
-@kernel
-def _derivatives(odds_against: Floats, labels: Array, gradients: Floats, hessians: Floats) -> None:
-    one, grain = np.float32(1), np.float32(_GRAIN)
-    for row in range(len(labels)):
-        p = one / (one + odds_against[row])
-        gradients[row] = np.rint((p - np.float32(labels[row])) * grain) / grain
-        hessians[row] = np.ceil(p * (one - p) * grain) / grain

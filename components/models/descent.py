@@ -30,6 +30,7 @@ LEADER = VECTOR_SQUARES
 _BATCH_SLOTS = 1 << 17
 AHEAD = 48
 _RECENCY = 0.5
+_ROWS_A_DRAW = 4
 _LAST_PACE_IN_A_LOG = 0.5
 """A log's newest rows come last, and must still count."""
 
@@ -117,8 +118,9 @@ def descend(
 
 def shuffled_batches(lesson: Lesson, rng: np.random.Generator, size: int | None = None) -> Iterator[Batch]:
     """One epoch. Newer rows tend to come later, so they have the last word."""
-    rows = len(lesson.train)
-    order = np.argsort(rng.random(rows) + np.linspace(0, _RECENCY, rows)) if lesson.by_time else rng.permutation(rows)
+    rows, recency = len(lesson.train), _RECENCY * lesson.by_time
+    order, starts = np.empty(rows, np.int64), np.zeros(rows // _ROWS_A_DRAW + 2, np.int32)
+    _draw_order(rng.random(rows, np.float32), recency, starts, order)
     for batch in batches_in(order, lesson, size):
         # Now and then a value is hidden, so that the slots for unseen values are trained too.
         slots, count = batch.slots, int(batch.offsets[-1])
@@ -217,6 +219,20 @@ def follow_leader(
 
 
 @kernel
+def _draw_order(draws: Floats, recency: float, starts: Ints, order: Offsets) -> None:
+    """A counting sort by each row's draw, plus `recency` times its place in the rows."""
+    scale, drift = (len(starts) - 2) / (1 + recency), recency / len(draws)
+    for row in range(len(draws)):
+        starts[int((draws[row] + drift * row) * scale) + 1] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+    for row in range(len(draws)):
+        bucket = int((draws[row] + drift * row) * scale)
+        order[starts[bucket]] = row
+        starts[bucket] += 1
+
+
+@kernel
 def _gather(
     sides: tuple[tuple[Ints, Ints, Floats], ...],
     rows: Offsets,
@@ -236,6 +252,6 @@ def _gather(
             first = np.uint64(starts[rows[row, side]])
             count = np.uint64(starts[rows[row, side] + 1]) - first
             for at in range(count):
-                slots[end], values[end] = side_slots[first + at], side_values[first + at]
-                end += np.uint64(side_values[first + at] != 0)
+                slots[end + at], values[end + at] = side_slots[first + at], side_values[first + at]
+            end += count
         offsets[row + 1] = end

@@ -1,11 +1,14 @@
 """Gradient-boosted trees over the raw numbers."""
 
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from nightrank.components.models.descent import Penalty, Rate
+from nightrank.components.models.leaf_values import MAX_STEP, with_leaves_fitted
 from nightrank.components.models.learner import Fit, Learner, Lesson
+from nightrank.components.scoring.forest import Forest
 from nightrank.components.scoring.predictor import Predictor
 
 _ROWS_FOR_DEPTH_5 = 300_000
@@ -30,11 +33,15 @@ class Trees(Learner):
     column_share: Annotated[float, Field(gt=0, le=1)] = 0.7
     """The share of columns that each split may choose from."""
     bins: Annotated[int, Field(ge=2, le=256)] = 128
+    split_rows: Annotated[int, Field(ge=1000)] = 400_000
+    """Of more rows than this, a sample chooses the splits, and then all of them set the leaves' values."""
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
         """Depth follows the number of rows. A few hundred could not be split at all under the full penalties."""
         share, depth = min(1.0, len(lesson.train) / 5000), 4 if len(lesson.train) < _ROWS_FOR_DEPTH_5 else 5
-        return {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share, "max_depth": depth}
+        rate = self.learning_rate * (2 if len(lesson.train) > self.split_rows else 1)
+        penalties = {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share}
+        return penalties | {"max_depth": depth, "learning_rate": rate}
 
     def xgboost_settings(self) -> dict[str, Any]:
         return {
@@ -44,13 +51,20 @@ class Trees(Learner):
             "min_child_weight": self.min_child_weight,
             "colsample_bynode": self.column_share,
             "max_bin": self.bins,
-            # Without it, the first steps on a rare label overshoot.
-            "max_delta_step": 2.0,
+            "max_delta_step": MAX_STEP,
         }
 
     def train(self, lesson: Lesson) -> Fit:
         from nightrank.components.models.boosting import grow
 
-        grown = grow(lesson, self.xgboost_settings(), self.max_trees)
-        predictor = Predictor.of(grown.forest()[0], intercept=lesson.base_logit)
-        return Fit(predictor, (len(grown.trees),), grown.curve, grown.importance)
+        sampled = len(lesson.train) > self.split_rows
+        if sampled and lesson.earlier:
+            fit = lesson.earlier
+        else:
+            grown = grow(lesson.sample(self.split_rows), self.xgboost_settings(), self.max_trees)
+            fit = Fit(Predictor.of(grown.forest()), (len(grown.trees),), grown.curve, grown.importance)
+        [forest] = fit.predictor.terms
+        assert isinstance(forest, Forest)
+        if sampled:
+            forest = with_leaves_fitted(forest, lesson, self.learning_rate, self.l2)
+        return replace(fit, predictor=Predictor.of(forest, intercept=lesson.base_logit))

@@ -28,6 +28,8 @@ class TreesThenLogisticRegression(Trees):
 
     max_trees: Annotated[int, Field(ge=1, le=5000)] = 60
     learning_rate: Rate = 0.25
+    split_rows: Annotated[int, Field(ge=1000)] = 150_000
+    """The most rows that grow the trees."""
     max_leaves: Annotated[int, Field(ge=2, le=128)] = 12
     tree_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
     """The share of rows that grows the trees."""
@@ -35,8 +37,8 @@ class TreesThenLogisticRegression(Trees):
     """The learning rate of the LR."""
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
-        """`max_leaves` bounds its trees, so their depth stays."""
-        return super().suited(lesson) | {"max_depth": self.max_depth}
+        """`max_leaves` bounds its trees, so their depth stays, and so does its rate."""
+        return super().suited(lesson) | {"max_depth": self.max_depth, "learning_rate": self.learning_rate}
 
     def train(self, lesson: Lesson) -> Fit:
         from nightrank.components.models.boosting import grow
@@ -45,21 +47,17 @@ class TreesThenLogisticRegression(Trees):
         cut = int(np.clip(self.tree_share * len(order), 1, len(order) - 1))
         first, second = (replace(lesson, train=lesson.train.take(np.sort(rows))) for rows in np.split(order, [cut]))
         settings = self.xgboost_settings() | {"grow_policy": "lossguide", "max_leaves": self.max_leaves}
-        grown = grow(first, settings, self.max_trees)
-
-        slots, nodes = int(lesson.field_starts[-1]), 2 * self.max_leaves
-        table, base_logit = weight_table(slots + len(grown.trees) * nodes), second.base_logit
-        leaves, (forest, origins) = grown.leaves(second.train), grown.forest()
-        leaf_slots = slots + origins[..., 0] * nodes + origins[..., 1]
-
+        grown = grow(first.sample(self.split_rows), settings, self.max_trees)
+        forest, slots, base_logit = grown.forest(), int(lesson.field_starts[-1]), second.base_logit
+        table, leaves = weight_table(slots + forest.leaves.size), forest.leaves_of(second.train).T.copy()
         linear = LogisticRegression(learning_rate=self.linear_rate)
 
         def epoch(rng: np.random.Generator) -> None:
             for batch in shuffled_batches(second, rng):
-                linear.step(table, _with_leaves(batch, leaves, slots, nodes), base_logit)
+                linear.step(table, _with_leaves(batch, leaves, slots, forest.leaves.shape[1]), base_logit)
 
         def current() -> Fit:
-            weights = np.where(origins[..., 0] >= 0, table[leaf_slots.clip(0), WEIGHT], np.float32(0))
+            weights = table[slots:, WEIGHT].reshape(forest.leaves.shape).copy()
             terms = linear.predictor(table[:slots], base_logit, second).terms
             return Fit(Predictor.of(replace(forest, leaves=weights), *terms, intercept=base_logit), (), {})
 

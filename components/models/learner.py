@@ -50,6 +50,20 @@ class Lesson:
     """Whether to spend several fits on the settings that were left unset."""
     memory: Memory | None = None
     """An earlier fit to continue from."""
+    earlier: "Fit | None" = None
+    """The fit that chose `rounds`. Its dense columns mean the same as these."""
+
+    def sample(self, size: int) -> "Lesson":
+        """About `size` training rows, as many of each label as can be. That moves only the base logit."""
+        labels, rows = self.train.labels, len(self.train)
+        if rows <= size:
+            return self
+        shares = np.full(rows, size / rows)
+        if not self.ratings:
+            counts = np.bincount(labels, minlength=2).clip(1)
+            shares = (np.maximum(size / 2, size - counts[::-1]) / counts)[labels]
+        kept = np.random.default_rng([self.seed, 2]).random(rows) < shares
+        return replace(self, train=self.train.take(np.flatnonzero(kept)))
 
     @property
     def base_logit(self) -> float:

@@ -47,7 +47,7 @@ class RandomForest(Learner):
             "max_bin": self.bins,
         }
         grown = bag(lesson, settings, self.trees)
-        forest, mean = grown.forest()[0], float(lesson.train.labels.mean())
+        forest, mean = grown.forest(), float(lesson.train.labels.mean())
         leaves = forest.leaves.astype(np.float64)
         if not lesson.ratings:
             leaves = logit((mean + leaves).clip(1e-7, 1 - 1e-7)) - logit(mean)

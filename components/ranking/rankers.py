@@ -13,11 +13,10 @@ from nightrank.components.model import Model
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.recall.channel import Channel, Pairs
 from nightrank.components.recall.recall import PRERANK, TRENDING, Candidates, Recall
-from nightrank.components.scoring.rows import Side
-from nightrank.feature_store.frame import Frame
+from nightrank.components.scoring.rows import Encoded, Side
 from nightrank.feature_store.snapshot import Snapshot
 
-_PAIRS_AT_A_TIME = 32768
+_PAIRS_AT_A_TIME = 120_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,12 @@ class CatalogueRanker(Channel):
         self.sources = ["catalogue"]
         self._user_parts = _user_parts(model, snapshot)
         eligible = np.flatnonzero(snapshot.eligible).astype(np.int32)
-        self._scorer = model.predictor.catalogue(_item_parts(model, snapshot), eligible)
+        # The likeliest items first, so that few later ones have to be inserted.
+        items, nobody = _item_parts(model, snapshot), np.zeros(len(eligible), np.int32)
+        stranger = self._user_parts(np.array([snapshot.history.users.unknown], np.int32))
+        nothing = Encoded.empty(len(eligible), model.encoder.field_starts[-1])
+        logits = model.predictor.pair_logits(stranger, items, nothing, nobody, eligible)
+        self._scorer = model.predictor.catalogue(items, eligible[np.argsort(-logits, kind="stable")])
 
     def propose(self, users: Ints, allowed: Allowed, length: int) -> Lists:
         return self._scorer.top(self._user_parts(users), allowed, length)
@@ -79,12 +83,15 @@ class CandidateRanker:
         return ranked
 
     def _logits(self, pairs: Pairs) -> Floats:
-        user_parts, features = self._user_parts(pairs.users), self._recall.pair_features(pairs)
-        logits = np.empty(len(features), np.float32)
-        for block in blocks(len(logits), _PAIRS_AT_A_TIME):
-            encoded = self._model.encoder.encode_side(Side.PAIR, Frame(features.names, features.numbers[block]))
-            pointers = pairs.user_rows[block], pairs.items[block]
-            logits[block] = self._model.predictor.pair_logits(user_parts, self._item_parts, encoded, *pointers)
+        """A few users at a time, so that their pairs' features stay in the cache."""
+        model, user_parts = self._model, self._user_parts(pairs.users)
+        logits = np.empty(len(pairs.items), np.float32)
+        for users in blocks(len(pairs.users), max(1, _PAIRS_AT_A_TIME * len(pairs.users) // (len(logits) + 1))):
+            some = pairs.of_users(users)
+            encoded = model.encoder.encode_side(Side.PAIR, self._recall.pair_features(some))
+            logits[pairs.offsets[users.start] : pairs.offsets[users.stop]] = model.predictor.pair_logits(
+                user_parts, self._item_parts, encoded, some.user_rows + np.int32(users.start), some.items
+            )
         return logits
 
 

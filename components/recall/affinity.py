@@ -1,12 +1,12 @@
 """Pair features from the item's attributes: how the user took to its like, and the tags they share."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nightrank.arrays import Floats, offsets_of, owners_of
+from nightrank.arrays import Floats, Ints, Offsets, kernel, offsets_of, owners_of
 from nightrank.components.kernels.sparse_product import Sparse, sample_product
 from nightrank.components.recall.channel import Pairs, normalised
 from nightrank.feature_store.counters import DECAY
@@ -34,27 +34,22 @@ class Affinity:
         rows, offsets = timeline.recent(pairs.users, day, _LAST_ROWS)
         weights = DECAY[np.minimum(day - 1 - timeline.days[rows], len(DECAY) - 1), -1]
         taken = Sparse(offsets, timeline.items[rows], timeline.taken[rows] * weights)
-        if history.config.labelled:
-            shown, expected = (
-                taken._replace(values=each[rows] * weights) for each in (timeline.shown, timeline.expected)
-            )
-            totals = np.bincount(owners_of(offsets), shown.values, len(pairs.users))[pairs.user_rows]
-        else:
-            taken = normalised(taken)
-
         features = {}
-        for name, (has, averages, width) in self._groups.items():
-            name = name.removeprefix("item.")
-            like = partial(
-                sample_product, right=has, width=width, read=averages, offsets=pairs.offsets, wanted=pairs.items
-            )
-            if history.config.labelled:
-                exposure = like(shown)
-                features[f"affinity.{name}"] = log_odds_lift(exposure, like(taken), like(expected))
-                features[f"exposure.{name}"] = (exposure / (totals + 2)).astype(np.float32)
-            else:
-                features[f"affinity.{name}"] = like(taken)
-        return features
+        if history.config.labelled:
+            measures = np.column_stack([timeline.shown[rows], timeline.taken[rows], timeline.expected[rows]])
+            measures *= weights[:, None]
+            totals = np.bincount(owners_of(offsets), measures[:, 0], len(pairs.users)).astype(np.float32)
+            for name, (_, averages, width) in self._groups.items():
+                sums, room = np.empty((3, len(pairs.items)), np.float32), np.zeros((width, 3), np.float32)
+                _sum_over_like(taken, measures, averages, pairs.offsets, pairs.items, room, sums)
+                features[f"affinity.{name}"] = log_odds_lift(*sums)
+                features[f"exposure.{name}"] = sums[0] / np.repeat(totals + 2, np.diff(pairs.offsets))
+            return features
+        taken = normalised(taken)
+        return {
+            f"affinity.{name}": sample_product(taken, has, width, averages, pairs.offsets, pairs.items)
+            for name, (has, averages, width) in self._groups.items()
+        }
 
     @cached_property
     def _groups(self) -> dict[str, tuple[Sparse, Sparse, int]]:
@@ -66,7 +61,7 @@ class Affinity:
                 name = f"item.{attribute.name}"
                 matrices[name] = _size_classes(items.numbers[:, items.names.index(name)]), _SIZE_CLASSES
         return {
-            name: (matrix._replace(values=np.ones_like(matrix.values)), matrix, width)
+            name.removeprefix("item."): (matrix._replace(values=np.ones_like(matrix.values)), matrix, width)
             for name, (matrix, width) in list(matrices.items())[:_MAX_ATTRIBUTES]
         }
 
@@ -109,3 +104,27 @@ def _size_classes(numbers: Floats) -> Sparse:
     classes = np.sign(values) * np.floor(2 * np.log2(1 + 16 * np.abs(values))) + _SIZE_CLASSES // 2
     columns = classes.clip(0, _SIZE_CLASSES - 1).astype(np.int32)
     return Sparse(offsets_of(known), columns, np.ones(len(columns), np.float32))
+
+
+@kernel
+def _sum_over_like(
+    past: Sparse, measures: Floats, values: Sparse, offsets: Offsets, wanted: Ints, by_value: Floats, sums: Floats
+) -> None:
+    """Three measures of each user's past, summed by attribute value and averaged over each wanted item's values."""
+    starts, columns = values.offsets, values.columns
+    for user in range(len(offsets) - 1):
+        for row in range(past.offsets[user], past.offsets[user + 1]):
+            for at in range(starts[past.columns[row]], starts[past.columns[row] + 1]):
+                for measure in range(3):
+                    by_value[columns[at], measure] += measures[row, measure]
+        for pair in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
+            item, shown, taken, expected = np.uint32(wanted[pair]), np.float32(0), np.float32(0), np.float32(0)
+            for at in range(np.uint64(starts[item]), np.uint64(starts[item + np.uint32(1)])):
+                value, weight = np.uint32(columns[at]), values.values[at]
+                shown += weight * by_value[value, 0]
+                taken += weight * by_value[value, 1]
+                expected += weight * by_value[value, 2]
+            sums[0, pair], sums[1, pair], sums[2, pair] = shown, taken, expected
+        for row in range(past.offsets[user], past.offsets[user + 1]):
+            for at in range(starts[past.columns[row]], starts[past.columns[row] + 1]):
+                by_value[columns[at]] = 0

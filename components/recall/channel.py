@@ -31,6 +31,10 @@ class Pairs:
         """Each item's place in its user's run, from 1."""
         return np.arange(1, len(self.items) + 1) - self.offsets[self.user_rows]
 
+    def of_users(self, users: slice) -> "Pairs":
+        offsets = self.offsets[users.start : users.stop + 1]
+        return Pairs(self.users[users], offsets - offsets[0], self.items[offsets[0] : offsets[-1]])
+
     def keep(self, wanted: Flags) -> "Pairs":
         counts = np.bincount(self.user_rows[wanted], minlength=len(self.users))
         return Pairs(self.users, offsets_of(counts), self.items[wanted])

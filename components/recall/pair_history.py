@@ -44,11 +44,12 @@ def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
 def _from_timeline(snapshot: Snapshot, timeline: Timeline, pairs: Pairs, wanted: tuple[str, ...]) -> dict[str, Floats]:
     if not wanted:
         return {}
-    values = np.empty((len(_NAMES), len(pairs.items)), np.float32)
+    values = np.empty((len(wanted), len(pairs.items)), np.float32)
+    places = np.array([_NAMES.index(name) for name in wanted], np.uint32)
     columns: tuple[Array, Array, Array, Array] = timeline.items, timeline.days, timeline.shown, timeline.taken
     spans = timeline.spans(pairs.users, snapshot.day)
-    _features(*spans, *columns, snapshot.day, DECAY, len(snapshot.eligible), pairs.offsets, pairs.items, values)
-    return {name: values[_NAMES.index(name)] for name in wanted}
+    _features(*spans, *columns, snapshot.day, DECAY, len(snapshot.eligible), pairs.offsets, pairs.items, places, values)
+    return dict(zip(wanted, values, strict=True))
 
 
 @allocating_kernel
@@ -64,10 +65,11 @@ def _features(
     catalogue: int,
     offsets: Offsets,
     wanted: Ints,
+    features: Array,
     values: Floats,
 ) -> None:
     """Walks each user's rows from the newest. Row 0 of `sums` stands for an item with no past."""
-    place = np.zeros(catalogue, np.int32)
+    place = np.zeros(catalogue, np.uint32)
     sums = np.zeros((1 + (stops - starts).max() if len(starts) else 1, _OLDEST + 1), np.float32)
     sums[0, _IDLE_DAYS : _OVERDUE + 1] = np.nan
     weights, totals = np.empty(len(_VISIT_DECAYS), np.float32), np.empty(len(_VISIT_DECAYS), np.float32)
@@ -85,7 +87,7 @@ def _features(
                 place[items[row]] = used
                 sums[used] = 0
                 sums[used, _IDLE_DAYS], sums[used, _IDLE_VISITS] = day - days[row], visits
-            own, age = place[items[row]], min(day - 1 - days[row], len(decay) - 1)
+            own, age = int(place[items[row]]), min(day - 1 - days[row], len(decay) - 1)
             for at in range(_SHARES):
                 sums[own, at] += taken[row] * decay[age, at]
             sums[own, _SHOWN] += shown[row] * decay[age, 0]
@@ -102,8 +104,8 @@ def _features(
             span = sums[own, _OLDEST] - sums[own, _IDLE_DAYS]
             repeats = sums[own, _DAYS_TAKEN] - 1
             sums[own, _OVERDUE] = sums[own, _IDLE_DAYS] * repeats / span if repeats > 0 else np.nan
-        for pair in range(offsets[user], offsets[user + 1]):
-            for at in range(len(values)):
-                values[at, pair] = sums[place[wanted[pair]], at]
+        for at, feature in enumerate(features):
+            for pair in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
+                values[at, pair] = sums[place[np.uint32(wanted[pair])], feature]
         for row in range(starts[user], stops[user]):
             place[items[row]] = 0

@@ -5,22 +5,19 @@ It has seen the training labels, so it only proposes candidates. Its score is ne
 
 from dataclasses import replace
 
-import scipy.sparse
-
 from nightrank.components.model import Model
 from nightrank.components.models.fm import FactorisationMachine
 from nightrank.components.models.learner import Lesson
-from nightrank.components.scoring.rows import Encoded, Rows
+from nightrank.components.scoring.rows import Encoded
 from nightrank.components.training_set import TrainingSet
 from nightrank.config import Config
 
+_ROWS = 400_000
+
 
 def train_prerank(data: TrainingSet, config: Config) -> Model:
-    assert data.valid is not None
-    lesson = Lesson(_without_pairs(data.train), data.encoder.field_starts, _without_pairs(data.valid), seed=config.seed)
-    return Model("prerank", data.encoder, FactorisationMachine(max_epochs=2).fit(lesson).predictor)
-
-
-def _without_pairs(rows: Rows) -> Rows:
-    nothing = scipy.sparse.csr_array(rows.pairs.sparse.shape, dtype=rows.pairs.sparse.dtype)
-    return replace(rows, pairs=Encoded(nothing, rows.pairs.dense[:, :0]))
+    starts = data.encoder.field_starts
+    lesson = Lesson(
+        replace(data.train, pairs=Encoded.empty(len(data.train), starts[-1])), starts, rounds=(2,), seed=config.seed
+    )
+    return Model("prerank", data.encoder, FactorisationMachine().fit(lesson.sample(_ROWS)).predictor)

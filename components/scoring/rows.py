@@ -1,12 +1,14 @@
 """Encoded rows, kept as a user part, an item part and a pair part and never joined whole."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse
 
-from nightrank.arrays import Array, Floats, Ints
+from nightrank.arrays import Array, Floats, Ints, distinct_codes, kernel
 
 MISSING = np.float32(-1e30)
 """What trees see for a missing number: less than any other."""
@@ -20,16 +22,32 @@ class Side(IntEnum):
 
 @dataclass(frozen=True)
 class Encoded:
-    sparse: scipy.sparse.csr_array
-    """Active slots and their values. All sides share one numbering of slots."""
     dense: Floats
     """Raw numbers, for trees."""
+    make_sparse: Callable[[], scipy.sparse.csr_array]
+    """Slots take far more time and memory than numbers, and trees never ask for them."""
+
+    @classmethod
+    def of(cls, sparse: scipy.sparse.csr_array, dense: Floats) -> "Encoded":
+        return cls(dense, partial(sparse.tocsr, copy=False))
+
+    @classmethod
+    def empty(cls, rows: int, slots: int) -> "Encoded":
+        return cls.of(scipy.sparse.csr_array((rows, slots), dtype=np.float32), np.empty((rows, 0), np.float32))
+
+    @cached_property
+    def sparse(self) -> scipy.sparse.csr_array:
+        """Active slots and their values. All sides share one numbering of slots."""
+        return self.make_sparse()
 
     def __len__(self) -> int:
         return len(self.dense)
 
     def take(self, rows: Array | slice) -> "Encoded":
-        return Encoded(self.sparse[rows], self.dense[rows])
+        return Encoded(self.dense[rows], partial(self._sparse_rows, rows))
+
+    def _sparse_rows(self, rows: Array | slice) -> scipy.sparse.csr_array:
+        return self.sparse[rows]
 
 
 @dataclass(frozen=True)
@@ -51,10 +69,9 @@ class Rows:
 
     def take(self, rows: Array | slice) -> "Rows":
         """These rows, with only the users and items that they mention."""
-        users, user_rows = np.unique(self.user_rows[rows], return_inverse=True)
-        items, item_rows = np.unique(self.item_rows[rows], return_inverse=True)
+        (users, user_rows), (items, item_rows) = map(distinct_codes, (self.user_rows[rows], self.item_rows[rows]))
         sides = self.users.take(users), self.items.take(items), self.pairs.take(rows)
-        return Rows(*sides, user_rows.astype(np.int32), item_rows.astype(np.int32), self.labels[rows])
+        return Rows(*sides, user_rows, item_rows, self.labels[rows])
 
     def slot_sums(self, weights: Array) -> Array:
         """Σ weight·x over the rows, for each slot."""
@@ -65,5 +82,17 @@ class Rows:
 
     def joined(self, rows: Array | slice) -> Floats:
         """The dense columns of these rows: the user's, then the item's, then the pair's."""
-        users, items = self.users.dense[self.user_rows[rows]], self.items.dense[self.item_rows[rows]]
-        return np.hstack([users, items, self.pairs.dense[rows]])
+        pairs, widths = self.pairs.dense[rows], [side.dense.shape[1] for side in self.sides]
+        joined = np.empty((len(pairs), sum(widths)), np.float32)
+        joined[:, widths[0] + widths[1] :] = pairs
+        _place(self.users.dense, self.user_rows[rows].copy(), joined, 0)
+        _place(self.items.dense, self.item_rows[rows].copy(), joined, widths[0])
+        return joined
+
+
+@kernel
+def _place(source: Floats, rows: Ints, target: Floats, first: int) -> None:
+    for row in range(len(rows)):
+        values, places = source[rows[row]], target[row, first:]
+        for at in range(len(values)):
+            places[at] = values[at]

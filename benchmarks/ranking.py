@@ -1,54 +1,22 @@
-"""Speed of training and of ranking, on one thread each."""
+"""Speed of ranking, on one thread each."""
 
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse
 from scipy.special import expit
 
 from benchmarks.harness import REPEATS, Bench, Outcome, median_seconds
-from nightrank.arrays import offsets_of
 from nightrank.components.encoding import Encoder, Examples
 from nightrank.components.kernels.top_n import Allowed, empty_lists, offer_runs
-from nightrank.components.metrics.prediction import log_losses
 from nightrank.components.models.boosting import grow
-from nightrank.components.models.fm import FactorisationMachine
 from nightrank.components.models.gbdt import Trees
 from nightrank.components.models.learner import Lesson
+from nightrank.components.recall.vector_search import ExactSearch
 from nightrank.components.scoring.predictor import Predictor
-from nightrank.components.scoring.rows import Encoded, Rows, Side
+from nightrank.components.scoring.rows import Side
 from nightrank.feature_store.frame import Frame
 
-TOP_N, TREES, EPOCHS = 50, 200, 5
-
-
-def train_fm(bench: Bench) -> Outcome:
-    """Rows a second: the time of EPOCHS more epochs than one, so that neither side pays for loading."""
-    rng, rows, held_out = np.random.default_rng(0), 1_000_000, 100_000
-    sizes = np.geomspace(8, 160_000, 20).astype(int)
-    starts = offsets_of(np.append(1, sizes)).astype(np.int32)
-    slots = starts[1:-1] + (sizes * rng.random((rows + held_out, 20)) ** 3).astype(np.int32)
-    weights, vectors = rng.normal(0, 0.25, starts[-1]), rng.normal(0, 0.12, (starts[-1], 4)).astype(np.float32)
-    pairwise = ((vectors[slots].sum(axis=1) ** 2).sum(axis=1) - (vectors[slots] ** 2).sum(axis=(1, 2))) / 2
-    labels = (rng.random(len(slots)) < expit(weights[slots].sum(axis=1) + pairwise - 1.5)).astype(np.uint8)
-
-    parts = []
-    for name, part in (("train", slice(rows)), ("test", slice(rows, None))):
-        np.savetxt(bench.scratch / f"{name}.svm", np.column_stack([labels[part], slots[part]]), "%d" + " %d:1" * 20)
-        parts.append(_flat_rows(slots[part], labels[part], starts[-1]))
-    train, test = parts
-
-    def fit(epochs: int) -> Predictor:
-        return FactorisationMachine(dim=16).fit(Lesson(train, starts, rounds=(epochs,))).predictor
-
-    ours = EPOCHS * rows / (median_seconds(lambda: fit(1 + EPOCHS)) - median_seconds(lambda: fit(1)))
-    loss = log_losses(fit(1 + EPOCHS).logits(test), test.labels).mean()
-    peer = bench.peer("xlearn_fm", EPOCHS, REPEATS)
-    theirs = EPOCHS * rows / peer["seconds"]
-    print(f"  {rows:,} rows, 20 fields, {starts[-1]:,} features, k=16; held-out log loss after {1 + EPOCHS} epochs")
-    print(f"  nightrank {ours / 1e6:.2f}M rows/s, loss {loss:.4f}")
-    print(f"  xLearn {theirs / 1e6:.2f}M rows/s, loss {peer['loss']:.4f}")
-    return Outcome(ours / theirs, 3)
+TOP_N, TREES = 50, 200
 
 
 def rank_gbdt_catalogue(bench: Bench) -> Outcome:
@@ -63,7 +31,7 @@ def rank_gbdt_catalogue(bench: Bench) -> Outcome:
 
     some = np.repeat(np.arange(20, dtype=np.int32), items), np.tile(np.arange(items, dtype=np.int32), 20)
     ready = _joined(encoder, examples, *some, Frame.of(20 * items, {}))
-    return _against_xgboost(rank, users * items, booster, ready, items, target=30)
+    return _against_xgboost(rank, users * items, booster, ready, items, target=60)
 
 
 def rank_gbdt_candidates(bench: Bench) -> Outcome:
@@ -82,6 +50,25 @@ def rank_gbdt_candidates(bench: Bench) -> Outcome:
     some = np.arange(1000 * each)
     ready = _joined(encoder, examples, user_rows[some], item_rows[some], pairs.take(some))
     return _against_xgboost(rank, len(user_rows), booster, ready, each, target=10)
+
+
+def rank_fm(bench: Bench) -> Outcome:
+    """From ready vectors to each user's top 50."""
+    rng, users, items = np.random.default_rng(0), 4096, 100_000
+    vectors = [rng.standard_normal((rows, 32), np.float32) for rows in (users, items)]
+
+    def rank() -> np.ndarray:
+        search = ExactSearch(np.pad(vectors[1], ((0, 0), (1, 0))), np.arange(items, dtype=np.int32))
+        return search.top(vectors[0], _anything(users, items), TOP_N).scores
+
+    np.savez(bench.scratch / "vectors.npz", users=vectors[0], items=vectors[1], expected=rank())
+    seconds = {"nightrank": median_seconds(rank)} | bench.peer("vectors", REPEATS)
+    print(
+        "  the same scores;",
+        "; ".join(f"{name} {users * items / each / 1e9:.2f}G pairs/s" for name, each in seconds.items()),
+    )
+    ours = seconds.pop("nightrank")
+    return Outcome(min(seconds.values()) / ours, 2)
 
 
 def _against_xgboost(rank, pairs: int, booster, ready: np.ndarray, each: int, target: float) -> Outcome:
@@ -113,7 +100,7 @@ def _forest(users: int, items: int, pair_features: int):
     encoder = Encoder.fit(examples, min_count=5)
     lesson = Lesson(encoder.encode(examples), encoder.field_starts, rounds=(TREES,), threads=2)
     grown = grow(lesson, Trees(max_depth=6).xgboost_settings(), TREES)
-    return examples, encoder, grown.booster, Predictor.of(grown.forest()[0])
+    return examples, encoder, grown.booster, Predictor.of(grown.forest())
 
 
 def _numbers(side: str, rows: int, columns: int, rng: np.random.Generator) -> Frame:
@@ -133,17 +120,3 @@ def _joined(encoder: Encoder, examples: Examples, user_rows, item_rows, pairs: F
 def _anything(users: int, items: int) -> Allowed:
     nothing = np.zeros(users + 1, np.int64), np.empty(0, np.int32)
     return Allowed(np.ones(items, bool), *nothing, np.full(items, -1, np.int32), 0)
-
-
-def _flat_rows(slots: np.ndarray, labels: np.ndarray, width: int) -> Rows:
-    """Every field on the pair side, beside one user that holds the bias and one empty item."""
-
-    def side(matrix: np.ndarray) -> Encoded:
-        offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
-        sparse = scipy.sparse.csr_array(
-            (np.ones(matrix.size, np.float32), matrix.ravel(), offsets), (len(matrix), width)
-        )
-        return Encoded(sparse, np.empty((len(matrix), 0), np.float32))
-
-    first = np.zeros(len(labels), np.int32)
-    return Rows(side(np.zeros((1, 1), np.int32)), side(np.zeros((1, 0), np.int32)), side(slots), first, first, labels)
