@@ -17,7 +17,8 @@ _ENOUGH_OF_EACH_LABEL = 500
 _MAX_HELD_OUT_SHARE = 0.15
 _MIN_OF_EACH_LABEL = 3
 _MIN_TRAINING_WINDOWS = 8
-_NEGATIVES_A_POSITIVE = 10
+_NEGATIVES_A_POSITIVE = {True: 3, False: 10}
+"""By whether the log has labels. Recalled candidates differ more among themselves than impressions do."""
 _SAMPLE_FROM_ROWS = 500_000
 
 
@@ -115,7 +116,7 @@ def _hold_out(windows: list[Window], build: Callable[[Window], Examples], limit:
 def _negative_share(config: Config, rows: float, rate: float) -> float:
     if config.training.keep_negatives != "auto":
         return config.training.keep_negatives
-    return float(min(1, max(_NEGATIVES_A_POSITIVE * rate / (1 - rate), _SAMPLE_FROM_ROWS / rows)))
+    return float(min(1, max(_NEGATIVES_A_POSITIVE[config.labelled] * rate / (1 - rate), _SAMPLE_FROM_ROWS / rows)))
 
 
 def _rarer_label(*parts: Examples) -> int:

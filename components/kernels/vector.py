@@ -45,7 +45,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _primitive(result: Any, takes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make a kernel function of one that emits IR. In `takes`: v is a vector, a an array, i an integer, b a byte."""
+    """Make a kernel function of one that emits IR. In `takes`: v vector, t vectors, a array, i integer, b byte."""
 
     def wrap(emit: Callable[..., Any]) -> Callable[..., Any]:
         def typed(*given: Any) -> Any:
@@ -60,6 +60,8 @@ def _primitive(result: Any, takes: str) -> Callable[[Callable[..., Any]], Callab
             1: lambda context, a: typed(a),
             2: lambda context, a, b: typed(a, b),
             3: lambda context, a, b, c: typed(a, b, c),
+            4: lambda context, a, b, c, d: typed(a, b, c, d),
+            5: lambda context, a, b, c, d, e: typed(a, b, c, d, e),
             6: lambda context, a, b, c, d, e, f: typed(a, b, c, d, e, f),
         }
         function = by_count[len(takes)]
@@ -74,6 +76,8 @@ def _operand(context: Any, builder: Any, kind: str, given: Any, value: Any) -> A
         return context.make_array(given)(context, builder, value).data
     if kind == "i":
         return context.cast(builder, value, given, types.int64)
+    if kind == "t":
+        return cgutils.unpack_tuple(builder, value)
     if given == _VECTOR:
         return value
     vector, scalar = (_BYTES, types.uint8) if kind == "b" else (_FLOATS, types.float32)
@@ -90,6 +94,11 @@ def _address(builder: Any, data: Any, at: Any) -> Any:
     return builder.bitcast(builder.gep(data, [at]), _FLOATS.as_pointer())
 
 
+def _first_lanes(builder: Any, count: Any) -> Any:
+    first = builder.insert_element(_INTS(None), builder.trunc(count, _INT), _INT(0))
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), builder.shuffle_vector(first, first, _INTS(None)))
+
+
 @_primitive(_VECTOR, "ai")
 def load(builder: Any, data: Any, at: Any) -> Any:
     """64 bytes of an array of any type."""
@@ -101,14 +110,66 @@ def store(builder: Any, data: Any, at: Any, vector: Any) -> Any:
     builder.store(vector, _address(builder, data, at), align=4)
 
 
+def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
+    """Like `load`, but it reads no more than `count` elements, and the other lanes are zero."""
+    source, wanted = _address(builder, data, at), _first_lanes(builder, count)
+    return _llvm(builder, "llvm.masked.load.v16f32.p0", _FLOATS, source, _INT(4), wanted, _FLOATS(None))
+
+
+load_first = _primitive(_VECTOR, "aii")(_load_first)
+
+
 @_primitive(types.void, "aii")
 def shift_up(builder: Any, data: Any, at: Any, count: Any) -> Any:
     """Move `count` 32-bit elements, or a vector's worth if that is less, one place on. Nothing else is touched."""
-    first = builder.insert_element(_INTS(None), builder.trunc(count, _INT), _INT(0))
-    wanted = builder.icmp_signed("<", _INTS(list(range(LANES))), builder.shuffle_vector(first, first, _INTS(None)))
-    source, target = _address(builder, data, at), _address(builder, data, builder.add(at, at.type(1)))
-    moved = _llvm(builder, "llvm.masked.load.v16f32.p0", _FLOATS, source, _INT(4), wanted, _FLOATS(None))
-    _llvm(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), moved, target, _INT(4), wanted)
+    moved, target = _load_first(builder, data, at, count), _address(builder, data, builder.add(at, at.type(1)))
+    _llvm(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), moved, target, _INT(4), _first_lanes(builder, count))
+
+
+@_primitive(_VECTOR, "vi")
+def first_lanes(builder: Any, vector: Any, count: Any) -> Any:
+    """With zeros in the others."""
+    return builder.select(_first_lanes(builder, count), vector, _FLOATS(None))
+
+
+def _by_column(count: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Reading and writing `count` adjacent columns of the 16 rows that rows[at:] names, as a vector for each column."""
+    run = ir.VectorType(ir.FloatType(), count)
+
+    def places(builder: Any, table: Any, width: Any, column: Any, rows: Any, at: Any) -> list[Any]:
+        rows, table = builder.gep(rows, [at]), builder.gep(table, [column])
+        numbers = (builder.zext(builder.load(builder.gep(rows, [_INT(lane)])), at.type) for lane in range(LANES))
+        return [builder.bitcast(builder.gep(table, [builder.mul(row, width)]), run.as_pointer()) for row in numbers]
+
+    def picked(builder: Any, vector: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(list(lanes)))
+
+    def joined(builder: Any, parts: list[Any]) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        low, high = joined(builder, parts[: len(parts) // 2]), joined(builder, parts[len(parts) // 2 :])
+        return builder.shuffle_vector(
+            low, high, ir.VectorType(_INT, 2 * low.type.count)(list(range(2 * low.type.count)))
+        )
+
+    @_primitive(types.UniTuple(_VECTOR, count), "aiiai")
+    def gather(builder: Any, *where: Any) -> Any:
+        rows = joined(builder, [builder.load(place, align=4) for place in places(builder, *where)])
+        return cgutils.pack_array(
+            builder, [picked(builder, rows, range(at, count * LANES, count)) for at in range(count)]
+        )
+
+    @_primitive(types.void, "aiiait")
+    def scatter(builder: Any, *where: Any) -> Any:
+        """Of a row that is named twice, the first lane is kept."""
+        columns = joined(builder, list(where[-1]))
+        for lane, place in reversed(list(enumerate(places(builder, *where[:-1])))):
+            builder.store(picked(builder, columns, range(lane, count * LANES, LANES)), place, align=4)
+
+    return gather, scatter
+
+
+(gather_two, scatter_two), (gather_four, scatter_four) = _by_column(2), _by_column(4)
 
 
 @_primitive(types.void, "ai")
@@ -176,8 +237,15 @@ def count_bits(builder: Any, bits: Any) -> Any:
 
 
 @_primitive(_VECTOR, "v")
-def sqrt(builder: Any, vector: Any) -> Any:
+def _vector_sqrt(builder: Any, vector: Any) -> Any:
     return _llvm(builder, "llvm.sqrt.v16f32", _FLOATS, vector)
+
+
+def sqrt(x: Vector) -> Vector:
+    """Of a vector or a number, inside a kernel."""
+
+
+overload(sqrt)(lambda x: (lambda x: _vector_sqrt(x)) if x == _VECTOR else (lambda x: np.sqrt(x)))
 
 
 @_primitive(_VECTOR, "v")

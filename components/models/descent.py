@@ -7,13 +7,29 @@ table, and supplies the kernel that makes a pass over a batch.
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from nightrank.arrays import Array, Floats, Ints, Offsets, Scalar, blocks, inlined, kernel
-from nightrank.components.kernels.vector import LANES, SCRATCH, aligned_zeros, prefetch, whole_vectors
+from nightrank.components.kernels.vector import (
+    LANES,
+    SCRATCH,
+    Vector,
+    aligned_zeros,
+    first_lanes,
+    gather_four,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    prefetch,
+    scatter_four,
+    sqrt,
+    store,
+    whole_vectors,
+)
 from nightrank.components.models.learner import EarlyStopping, Fit, Learner, Lesson
 from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
@@ -48,6 +64,12 @@ class Batch(NamedTuple):
     """Scales the learning rates. It falls through each epoch, so the last rows leave little noise."""
     ratings: bool
     field_of_slot: Ints
+
+
+class Rates(NamedTuple):
+    weights: Scalar
+    l2: Scalar
+    vectors: Scalar
 
 
 class SparseLearner(Learner):
@@ -119,8 +141,12 @@ def descend(
 def shuffled_batches(lesson: Lesson, rng: np.random.Generator, size: int | None = None) -> Iterator[Batch]:
     """One epoch. Newer rows tend to come later, so they have the last word."""
     rows, recency = len(lesson.train), _RECENCY * lesson.by_time
-    order, starts = np.empty(rows, np.int64), np.zeros(rows // _ROWS_A_DRAW + 2, np.int32)
-    _draw_order(rng.random(rows, np.float32), recency, starts, order)
+    # Of very many rows a few neighbours stay together, which spares most of the cache misses.
+    together = int(np.clip(rows // 100_000, 1, 8))
+    runs = np.empty(-(-rows // together), np.int64)
+    _draw_order(rng.random(len(runs), np.float32), recency, np.zeros(len(runs) // _ROWS_A_DRAW + 2, np.int32), runs)
+    order = (runs[:, None] * together + np.arange(together)).ravel()
+    order = order[order < rows]
     for batch in batches_in(order, lesson, size):
         # Now and then a value is hidden, so that the slots for unseen values are trained too.
         slots, count = batch.slots, int(batch.offsets[-1])
@@ -132,10 +158,13 @@ def shuffled_batches(lesson: Lesson, rng: np.random.Generator, size: int | None 
 def batches_in(order: Offsets, lesson: Lesson, size: int | None = None) -> Iterator[Batch]:
     """These rows, joined from the three sides a batch at a time so that they stay in the cache."""
     train = lesson.train
-    sides = tuple((side.sparse.indptr, side.sparse.indices, side.sparse.data) for side in train.sides)
+    sides = tuple(
+        (side.sparse.indptr.astype(np.int64), side.sparse.indices.astype(np.int32, copy=False), side.sparse.data)
+        for side in train.sides
+    )
     longest = sum(int(np.diff(offsets).max()) for offsets, _, _ in sides)
     size = size or max(1, min(_BATCH_SLOTS // longest, len(train) // 32))
-    slots, values = np.zeros(size * longest + AHEAD, np.uint32), np.empty(size * longest, np.float32)
+    slots, values = np.zeros(size * longest + AHEAD, np.uint32), np.zeros(size * longest + AHEAD, np.float32)
     fall = 1 - _LAST_PACE_IN_A_LOG * lesson.by_time
     for block in blocks(len(order), size):
         rows = order[block]
@@ -175,10 +204,21 @@ def penalised(table: Floats, lesson: Lesson, l2: float, prior: float) -> Floats:
 
 @inlined
 def fetch_ahead(table: Floats, slots: Array, at: int) -> None:
-    """Ask for a row that will be needed soon. A batch's slots run on far enough for this."""
+    """Ask for the ends of a row that will be needed soon. A batch's slots run on far enough for this."""
     row = slots[at + np.uint64(AHEAD)] * table.shape[1]
     prefetch(table, row)
     prefetch(table, row + table.shape[1] - 1)
+
+
+@inlined
+def span(batch: Batch, row: int) -> tuple[Any, Any]:
+    return np.int64(batch.offsets[row]), np.int64(batch.offsets[row + 1])
+
+
+@inlined
+def values_from(batch: Batch, first: int, stop: int) -> tuple[Vector, Vector]:
+    """Kernels update a row's scalars 16 slots at a time: their values, and ones, with zeros beyond the row's end."""
+    return load_first(batch.values, first, stop - first), first_lanes(1, stop - first)
 
 
 @inlined
@@ -193,35 +233,64 @@ def loss_gradient(logit: Scalar, label: Scalar, ratings: bool) -> Scalar:
 
 
 @inlined
-def step_weight(table: Floats, slot: int, scalars: int, gradient: Scalar, rate: Scalar, l2: Scalar) -> None:
-    gradient += l2 * table[slot, scalars + WEIGHT]
-    table[slot, scalars + WEIGHT_SQUARES] += gradient * gradient
-    table[slot, scalars + WEIGHT] -= rate * gradient / np.sqrt(table[slot, scalars + WEIGHT_SQUARES])
+def adagrad(weight: Vector, squares: Vector, gradient: Vector, rate: Scalar) -> tuple[Vector, Vector]:
+    """The new weight and accumulator."""
+    squares += gradient * gradient
+    return weight - rate * gradient / sqrt(squares), squares
 
 
 @inlined
-def step_size(squares: Scalar, rate: Scalar, penalty: Scalar) -> Scalar:
+def step_size(squares: Vector, rate: Scalar, penalty: Vector) -> Vector:
     """AdaGrad's, made proximal so that no L2 penalty can overshoot zero."""
-    return rate / (np.sqrt(squares) + rate * penalty)
+    return rate / (sqrt(squares) + rate * penalty)
+
+
+@inlined
+def step_scalars(
+    table: Floats, batch: Batch, first: int, stop: int, error: Scalar, squares: Vector, rates: Rates
+) -> tuple[Vector, Vector]:
+    """Step 16 slots' weights in a `vector_table`, and add `squares` to their vectors' accumulators.
+
+    Returns the step size and the penalty of each vector.
+    """
+    (x, present), width = values_from(batch, first, stop), table.shape[1]
+    weight, weight_squares, vector_squares, penalty = gather_four(table, width, width - LANES, batch.slots, first)
+    weight, weight_squares = adagrad(weight, weight_squares, error * x + rates.l2 * present * weight, rates.weights)
+    vector_squares += present * squares
+    scatter_four(table, width, width - LANES, batch.slots, first, (weight, weight_squares, vector_squares, penalty))
+    return step_size(vector_squares, rates.vectors, penalty), penalty
+
+
+@inlined
+def move_vectors(table: Floats, batch: Batch, first: int, stop: int, factors: Floats, target: Floats) -> None:
+    """Each of 16 slots' vectors becomes its factor times itself, plus its second factor times `target`."""
+    for lane in range(0, table.shape[1] - LANES, LANES):
+        towards = load(target, lane)
+        for at in range(min(LANES, stop - first)):
+            place = batch.slots[np.uint64(first + at)] * table.shape[1] + lane
+            store(table, place, factors[at] * load(table, place) + factors[LANES + at] * towards)
 
 
 @inlined
 def follow_leader(
-    table: Floats, slot: int, scalars: int, gradient: Scalar, rate: Scalar, l1: Scalar, l2: Scalar
+    table: Floats, scalars: int, batch: Batch, row: int, error: Scalar, rate: Scalar, l1: Scalar, l2: Scalar
 ) -> None:
-    """FTRL-Proximal (McMahan 2013) with β = 1. The accumulator starts at one, so it holds 1 + n."""
-    one, before = np.float32(1), table[slot, scalars + WEIGHT_SQUARES]
-    after = table[slot, scalars + WEIGHT_SQUARES] = before + gradient * gradient
-    root = np.sqrt(after - one)
-    pull = (root - np.sqrt(before - one)) / rate * table[slot, scalars + WEIGHT]
-    z = table[slot, scalars + LEADER] = table[slot, scalars + LEADER] + gradient - pull
-    table[slot, scalars + WEIGHT] = (min(max(z, -l1), l1) - z) / ((one + root) / rate + l2)
+    """FTRL-Proximal (McMahan 2013) with β = 1, on a row's weights. The accumulator starts at one, so it holds 1 + n."""
+    (start, stop), pace = span(batch, row), np.float32(1) / rate
+    for first in range(start, stop, LANES):
+        x, present = values_from(batch, first, stop)
+        weight, before, z, spare = gather_four(table, table.shape[1], scalars, batch.slots, first)
+        after = before + error * x * error * x
+        root = sqrt(after - 1)
+        z += error * x - (root - sqrt(before - 1)) * pace * weight
+        weight = (1 - present) * weight + present * (minimum(maximum(z, -l1), l1) - z) / ((1 + root) * pace + l2)
+        scatter_four(table, table.shape[1], scalars, batch.slots, first, (weight, after, z, spare))
 
 
 @kernel
 def _draw_order(draws: Floats, recency: float, starts: Ints, order: Offsets) -> None:
     """A counting sort by each row's draw, plus `recency` times its place in the rows."""
-    scale, drift = (len(starts) - 2) / (1 + recency), recency / len(draws)
+    scale, drift = (len(starts) - 1) / (1 + recency), recency / len(draws)
     for row in range(len(draws)):
         starts[int((draws[row] + drift * row) * scale) + 1] += 1
     for bucket in range(1, len(starts)):
@@ -234,13 +303,13 @@ def _draw_order(draws: Floats, recency: float, starts: Ints, order: Offsets) -> 
 
 @kernel
 def _gather(
-    sides: tuple[tuple[Ints, Ints, Floats], ...],
+    sides: tuple[tuple[Offsets, Ints, Floats], ...],
     rows: Offsets,
     offsets: Array,
     slots: Array,
     values: Floats,
 ) -> None:
-    end = np.uint64(0)
+    end = 0
     for row in range(len(rows)):
         for side in range(len(sides)):
             starts, side_slots, side_values = sides[side]
@@ -249,9 +318,10 @@ def _gather(
             for at in range(starts[soon], starts[soon + 1] + LANES - 1, LANES):
                 prefetch(side_slots, at)
                 prefetch(side_values, at)
-            first = np.uint64(starts[rows[row, side]])
-            count = np.uint64(starts[rows[row, side] + 1]) - first
-            for at in range(count):
-                slots[end + at], values[end + at] = side_slots[first + at], side_values[first + at]
+            first = starts[rows[row, side]]
+            count = starts[rows[row, side] + 1] - first
+            for at in range(0, count, LANES):
+                store(slots, end + at, load_first(side_slots, first + at, count - at))
+                store(values, end + at, load_first(side_values, first + at, count - at))
             end += count
         offsets[row + 1] = end

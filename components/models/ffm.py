@@ -7,18 +7,28 @@ import numpy as np
 from pydantic import Field
 
 from nightrank.arrays import Floats, Ints, Scalar, kernel, owners_of
-from nightrank.components.kernels.vector import LANES, load, splat, store, total
+from nightrank.components.kernels.vector import (
+    LANES,
+    first_lanes,
+    load,
+    load_first,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    total,
+)
 from nightrank.components.models.descent import (
-    PENALTY,
-    VECTOR_SQUARES,
+    AHEAD,
     WEIGHT,
     Batch,
     Rate,
+    Rates,
     Width,
-    fetch_ahead,
     loss_gradient,
-    step_size,
-    step_weight,
+    span,
+    step_scalars,
+    values_from,
 )
 from nightrank.components.models.fm import VectorLearner
 from nightrank.components.models.learner import Lesson
@@ -48,7 +58,7 @@ class FieldAwareFM(VectorLearner):
         return (batch._replace(field_of_slot=field_of_slot) for batch in super().batches(lesson, rng))
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        _step(table, batch, FieldSums.of(batch.field_of_slot, self.dim), *self.step_settings(base_logit, batch.pace))
+        _step(table, batch, FieldSums.of(batch.field_of_slot, self.dim), np.float32(base_logit), self.rates(batch.pace))
 
     def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         field_starts, side_fields = self._fields(lesson)
@@ -72,38 +82,34 @@ class FieldAwareFM(VectorLearner):
 
 
 @kernel
-def _step(
-    table: Floats,
-    batch: Batch,
-    room: FieldSums,
-    base_logit: Scalar,
-    rate: Scalar,
-    l2: Scalar,
-    vector_rate: Scalar,
-) -> None:
-    offsets, slots, values, turned = batch.offsets, batch.slots, batch.values, room.turned
+def _step(table: Floats, batch: Batch, room: FieldSums, base_logit: Scalar, rates: Rates) -> None:
+    slots, values, turned, work = batch.slots, batch.values, room.turned, scratch(np.float32)
     stride, width, dim = table.shape[1], turned.shape[1], room.quads * QUAD
     for row in range(len(batch.labels)):
-        start, stop = offsets[row], offsets[row + 1]
+        start, stop = span(batch, row)
         logit = base_logit + field_pairs(table, room, slots[start:stop], values[start:stop])
-        for at in range(start, stop):
-            fetch_ahead(table, slots, at)
+        for at in range(np.uint64(start), np.uint64(stop)):
             logit += values[at] * table[slots[at], width + WEIGHT]
         error = loss_gradient(logit, batch.labels[row], batch.ratings)
-
-        for at in range(start, stop):
-            slot, x = slots[at], values[at]
-            field, gradient, squares = room.field_of_slot[slot], error * x, splat(0)
-            step_weight(table, slot, width, gradient, rate, l2)
-            for lane in range(field * width, (field + 1) * width, LANES):
-                squares += load(turned, lane) * load(turned, lane)
-            table[slot, width + VECTOR_SQUARES] += gradient * gradient * total(squares) / np.float32(width)
-            penalty = table[slot, width + PENALTY]
-            size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
-            # `turned` holds the slot's pairing with itself, which is no part of the score.
-            for own in range(field * dim, (field + 1) * dim):
-                table[slot, own] += size * gradient * x * table[slot, own]
-            for lane in range(0, width, LANES):
-                v = load(table, slot * stride + lane)
-                change = gradient * load(turned, field * width + lane) + penalty * v
-                store(table, slot * stride + lane, v - size * change)
+        for first in range(start, stop, LANES):
+            these, x = slots[first : min(first + LANES, stop)], values_from(batch, first, stop)[0]
+            for at, slot in enumerate(these):
+                squares, facing = splat(0), room.field_of_slot[slot] * width
+                for lane in range(0, width, LANES):
+                    squares += load(turned, facing + lane) * load(turned, facing + lane)
+                work[at] = total(squares)
+            squares = error * error / np.float32(width) * x * x * load_first(work, 0, len(these))
+            size, penalty = step_scalars(table, batch, first, stop, error, squares, rates)
+            store(work, 0, 1 - size * penalty)
+            store(work, LANES, size * error * x)
+            for at, slot in enumerate(these):
+                field, soon, pull = room.field_of_slot[slot], slots[first + at + AHEAD // 2], work[LANES + at]
+                prefetch(table, soon * stride + width)
+                prefetch(room.field_of_slot, soon)
+                for lane in range(0, width, LANES):
+                    prefetch(table, soon * stride + lane)
+                    # `turned` holds the slot's pairing with itself, which is no part of the score.
+                    own = first_lanes(1, (field + 1) * dim - lane) - first_lanes(1, field * dim - lane)
+                    keep = work[at] + own * (pull * values[first + at])
+                    v = keep * load(table, slot * stride + lane) - pull * load(turned, field * width + lane)
+                    store(table, slot * stride + lane, v)

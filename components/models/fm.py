@@ -21,19 +21,21 @@ from nightrank.components.kernels.vector import (
 from nightrank.components.models.descent import (
     LEADER,
     PENALTY,
-    VECTOR_SQUARES,
     WEIGHT,
     Batch,
     Penalty,
     Rate,
+    Rates,
     SparseLearner,
     Width,
     fetch_ahead,
     follow_leader,
     loss_gradient,
+    move_vectors,
     penalised,
-    step_size,
-    step_weight,
+    span,
+    step_scalars,
+    values_from,
     vector_table,
 )
 from nightrank.components.models.learner import Lesson
@@ -91,9 +93,8 @@ class VectorLearner(SparseLearner):
         super().resume(table, memory, slot_keys)
         table[:, PENALTY - LANES] = np.minimum(fresh, table[:, PENALTY - LANES])
 
-    def step_settings(self, base_logit: float, pace: float) -> Floats:
-        rate, vector_rate = pace * self.learning_rate, pace * self.vector_rate
-        return np.array([base_logit, rate, self.l2, vector_rate], np.float32)
+    def rates(self, pace: float) -> Rates:
+        return Rates(*np.array([pace * self.learning_rate, self.l2, pace * self.vector_rate], np.float32))
 
 
 class FactorisationMachine(VectorLearner):
@@ -122,14 +123,10 @@ class FactorisationMachine(VectorLearner):
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
         if self.optimizer == "adagrad":
-            _step(table, batch, *self.step_settings(base_logit, batch.pace))
+            _step(table, batch, np.float32(base_logit), self.rates(batch.pace))
         else:
-            _ftrl_step(
-                table,
-                batch,
-                *self.step_settings(base_logit, 1),
-                *np.array([self.vector_prior, self.l1, self.vector_l1], np.float32),
-            )
+            penalties = np.array([self.vector_prior, self.l1, self.vector_l1], np.float32)
+            _ftrl_step(table, batch, np.float32(base_logit), self.rates(1), *penalties)
 
     def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         linear, vectors = table[:, whole_vectors(self.dim) + WEIGHT].copy(), table[:, : self.dim].copy()
@@ -156,54 +153,34 @@ def _forward(table: Floats, width: int, batch: Batch, row: int, logit: Scalar, s
 
 
 @kernel
-def _step(
-    table: Floats,
-    batch: Batch,
-    base_logit: Scalar,
-    rate: Scalar,
-    l2: Scalar,
-    vector_rate: Scalar,
-) -> None:
-    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
-    stride = table.shape[1]
+def _step(table: Floats, batch: Batch, base_logit: Scalar, rates: Rates) -> None:
+    stride, sums, factors = table.shape[1], scratch(np.float32), scratch(np.float32)
     width = max(stride - LANES, 0)
-    sums = scratch(np.float32)
-    for row in range(len(labels)):
+    for row in range(len(batch.labels)):
         error, norm = _forward(table, width, batch, row, base_logit, sums)
-        # Each vector's gradient is nearly error · Σvx, so one norm serves the whole row's accumulators.
-        spread = norm / np.float32(width)
-        for at in range(offsets[row], offsets[row + 1]):
-            slot, x = slots[at], values[at]
-            gradient = error * x
-            step_weight(table, slot, width, gradient, rate, l2)
-            table[slot, width + VECTOR_SQUARES] += gradient * gradient * spread
-            penalty = table[slot, width + PENALTY]
-            size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
-            for lane in range(0, width, LANES):
-                v = load(table, slot * stride + lane)
-                change = gradient * (load(sums, lane) - x * v) + penalty * v
-                store(table, slot * stride + lane, v - size * change)
+        start, stop = span(batch, row)
+        for first in range(start, stop, LANES):
+            x = values_from(batch, first, stop)[0]
+            # Each vector's gradient is nearly error · Σvx, so one norm serves the whole row's accumulators.
+            squares = error * error * norm / np.float32(width) * x * x
+            size, penalty = step_scalars(table, batch, first, stop, error, squares, rates)
+            store(factors, 0, 1 - size * (penalty - error * x * x))
+            store(factors, LANES, 0 - size * error * x)
+            move_vectors(table, batch, first, stop, factors, sums)
 
 
 @kernel
 def _ftrl_step(
-    table: Floats,
-    batch: Batch,
-    base_logit: Scalar,
-    rate: Scalar,
-    l2: Scalar,
-    vector_rate: Scalar,
-    prior: Scalar,
-    l1: Scalar,
-    vector_l1: Scalar,
+    table: Floats, batch: Batch, base_logit: Scalar, rates: Rates, prior: Scalar, l1: Scalar, vector_l1: Scalar
 ) -> None:
+    vector_rate = rates.vectors
     stride, sums = table.shape[1], scratch(np.float32)
     width = (stride - LANES) // 3
     for row in range(len(batch.labels)):
         error, _ = _forward(table, width, batch, row, base_logit, sums)
+        follow_leader(table, width, batch, row, error, rates.weights, l1, rates.l2)
         for at in range(batch.offsets[row], batch.offsets[row + 1]):
             slot, x = batch.slots[at], batch.values[at]
-            follow_leader(table, slot, width, error * x, rate, l1, l2)
             for lane in range(0, width, LANES):
                 v_at = slot * stride + lane
                 z_at, n_at = v_at + width + LANES, v_at + 2 * width + LANES

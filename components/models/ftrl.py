@@ -40,5 +40,4 @@ class Ftrl(LogisticRegression):
 def _step(table: Floats, batch: Batch, others: Floats, rate: Scalar, l1: Scalar, l2: Scalar) -> None:
     for row in range(len(batch.labels)):
         error = others[row] = linear_gradient(table, batch, row, others[row])
-        for at in range(batch.offsets[row], batch.offsets[row + 1]):
-            follow_leader(table, batch.slots[at], 0, error * batch.values[at], rate, l1, l2)
+        follow_leader(table, 0, batch, row, error, rate, l1, l2)

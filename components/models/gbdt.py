@@ -12,6 +12,7 @@ from nightrank.components.scoring.forest import Forest
 from nightrank.components.scoring.predictor import Predictor
 
 _ROWS_FOR_DEPTH_5 = 300_000
+_PLENTY = 120_000
 
 
 class Trees(Learner):
@@ -33,15 +34,16 @@ class Trees(Learner):
     column_share: Annotated[float, Field(gt=0, le=1)] = 0.7
     """The share of columns that each split may choose from."""
     bins: Annotated[int, Field(ge=2, le=256)] = 128
-    split_rows: Annotated[int, Field(ge=1000)] = 400_000
+    split_rows: Annotated[int, Field(ge=1000)] = 300_000
     """Of more rows than this, a sample chooses the splits, and then all of them set the leaves' values."""
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
-        """Depth follows the number of rows. A few hundred could not be split at all under the full penalties."""
+        """A few hundred rows could not be split at all under the full penalties. Very many bear fewer, bolder trees."""
         share, depth = min(1.0, len(lesson.train) / 5000), 4 if len(lesson.train) < _ROWS_FOR_DEPTH_5 else 5
-        rate = self.learning_rate * (2 if len(lesson.train) > self.split_rows else 1)
-        penalties = {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share}
-        return penalties | {"max_depth": depth, "learning_rate": rate}
+        settings = {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share, "max_depth": depth}
+        if len(lesson.train) > self.split_rows and lesson.rarer_label >= _PLENTY:
+            settings |= {"l2": 10 * self.l2, "max_depth": 6, "learning_rate": 2.5 * self.learning_rate}
+        return settings
 
     def xgboost_settings(self) -> dict[str, Any]:
         return {

@@ -66,6 +66,12 @@ class Lesson:
         return replace(self, train=self.train.take(np.flatnonzero(kept)))
 
     @property
+    def rarer_label(self) -> int:
+        """How many rows have it, which bounds what can be learned. Every rating counts."""
+        positives = int(np.count_nonzero(self.train.labels))
+        return len(self.train) if self.ratings else min(positives, len(self.train) - positives)
+
+    @property
     def base_logit(self) -> float:
         total = float(self.train.labels.sum())
         if self.ratings:

@@ -13,23 +13,33 @@ from typing import Literal
 import numpy as np
 
 from nightrank.arrays import Floats, Scalar, inlined, kernel
-from nightrank.components.kernels.vector import LANES, load, scratch, splat, store, total
+from nightrank.components.kernels.vector import (
+    LANES,
+    Vector,
+    load,
+    load_first,
+    maximum,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 from nightrank.components.models.descent import (
-    PENALTY,
-    VECTOR_SQUARES,
     WEIGHT,
     Batch,
+    Rates,
     fetch_ahead,
     loss_gradient,
-    step_size,
-    step_weight,
+    move_vectors,
+    span,
+    step_scalars,
+    values_from,
 )
 from nightrank.components.models.fm import VectorLearner
 from nightrank.components.models.learner import Lesson
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
-
-_INVERSE_HEIGHT = PENALTY + 1
 
 
 class LorentzFM(VectorLearner):
@@ -39,11 +49,12 @@ class LorentzFM(VectorLearner):
     """Whether there are linear weights and a bias."""
 
     def step(self, table: Floats, batch: Batch, base_logit: float) -> None:
-        settings = self.step_settings(base_logit, batch.pace)
+        rates = self.rates(batch.pace)
         if not self.linear:
-            settings[:2] = table[0, : self.dim] = 0
+            rates, base_logit, table[0, : self.dim] = rates._replace(weights=np.float32(0)), 0, 0
             batch.values[batch.slots[: len(batch.values)] == 0] = 0
-        _step(table, batch, self.optimizer == "riemannian", *settings)
+        inverse_heights = np.ones(int(np.diff(batch.offsets).max()) + LANES, np.float32)
+        _step(table, batch, self.optimizer == "riemannian", np.float32(base_logit), rates, inverse_heights)
 
     def predictor(self, table: Floats, base_logit: float, lesson: Lesson) -> Predictor:
         points = table[:, : self.dim]
@@ -55,70 +66,66 @@ class LorentzFM(VectorLearner):
 
 
 @kernel
-def _step(
-    table: Floats,
-    batch: Batch,
-    riemannian: bool,
-    base_logit: Scalar,
-    rate: Scalar,
-    l2: Scalar,
-    vector_rate: Scalar,
-) -> None:
-    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
-    stride, one, half = table.shape[1], np.float32(1), np.float32(0.5)
-    width = max(stride - LANES, 0)
-    z_sums = scratch(np.float32)
-    for row in range(len(labels)):
-        start, stop = offsets[row], offsets[row + 1]
-        logit, a_sum = base_logit, np.float32(0)
-        for lane in range(0, width, LANES):
-            store(z_sums, lane, 0)
-        for at in range(start, stop):
+def _step(table: Floats, batch: Batch, riemannian: bool, base_logit: Scalar, rates: Rates, rs: Floats) -> None:
+    """`rs` is room for each slot's r = 1/u₀."""
+    slots, values, stride = batch.slots, batch.values, table.shape[1]
+    width, z_sums, work = max(stride - LANES, 0), scratch(np.float32), scratch(np.float32)
+    for row in range(len(batch.labels)):
+        start, stop = span(batch, row)
+        logit, a_sums, own, squares = base_logit, splat(0), splat(0), splat(0)
+        for at in range(np.uint64(start), np.uint64(stop)):
             fetch_ahead(table, slots, at)
-            slot, x = slots[at], values[at]
-            squares = splat(0)
-            for lane in range(0, width, LANES):
-                squares += load(table, slot * stride + lane) * load(table, slot * stride + lane)
-            r = table[slot, width + _INVERSE_HEIGHT] = one / np.sqrt(one + total(squares))
-            for lane in range(0, width, LANES):
-                store(z_sums, lane, load(z_sums, lane) + x * r * load(table, slot * stride + lane))
-            a_sum += x * (one - r)
+            logit += values[at] * table[slots[at], width + WEIGHT]
+            rs[at - np.uint64(start)] = _dot(table, slots[at] * stride, table, slots[at] * stride, width)
+        for first in range(start, stop, LANES):
+            x, r = values_from(batch, first, stop)[0], 1 / sqrt(1 + load(rs, first - start))
+            store(rs, first - start, r)
             # A slot's pairing with itself, a² - ‖z‖², is -2r(1 - r).
-            logit += x * (table[slot, width + WEIGHT] + x * r * (one - r))
-        squares = splat(0)
+            a_sums, own = a_sums + x * (1 - r), own + x * x * r * (1 - r)
         for lane in range(0, width, LANES):
-            squares += load(z_sums, lane) * load(z_sums, lane)
-        norm = total(squares)
-        error = loss_gradient(logit + half * (a_sum * a_sum - norm), labels[row], batch.ratings)
-
-        for at in range(start, stop):
-            slot, x = slots[at], values[at]
-            r, gradient = table[slot, width + _INVERSE_HEIGHT], error * x
-            step_weight(table, slot, width, gradient, rate, l2)
-            products = splat(0)
-            for lane in range(0, width, LANES):
-                products += load(z_sums, lane) * load(table, slot * stride + lane)
+            summed = splat(0)
+            for at in range(np.uint64(start), np.uint64(stop)):
+                summed += values[at] * rs[at - np.uint64(start)] * load(table, slots[at] * stride + lane)
+            store(z_sums, lane, summed)
+            squares += summed * summed
+        a_sum, norm = total(a_sums), total(squares)
+        logit += total(own) + np.float32(0.5) * (a_sum * a_sum - norm)
+        error = loss_gradient(logit, batch.labels[row], batch.ratings)
+        for first in range(start, stop, LANES):
+            for at in range(min(LANES, stop - first)):
+                work[at] = _dot(table, slots[np.uint64(first + at)] * stride, z_sums, 0, width)
+            x, r = values_from(batch, first, stop)[0], load(rs, first - start)
             # The gradient in ũ is radial·ũ - across·Σz.
-            along, across = total(products), gradient * r
-            radial = across * r * r * (a_sum + along + x * (r + r - one))
+            along, across = load_first(work, 0, stop - first), error * x * r
+            radial = across * r * r * (a_sum + along + x * (r + r - 1))
+            squares = across * across * (norm / np.float32(width))
+            size, penalty = step_scalars(table, batch, first, stop, error, squares, rates)
+            keep, pull = 1 - size * (radial + penalty), size * across
             if riemannian:
-                keep, pull = _geodesic(radial, across, one / (r * r) - one, along, norm, vector_rate)
-            else:
-                table[slot, width + VECTOR_SQUARES] += across * across * norm / np.float32(width)
-                penalty = table[slot, width + PENALTY]
-                size = step_size(table[slot, width + VECTOR_SQUARES], vector_rate, penalty)
-                keep, pull = one - size * (radial + penalty), size * across
-            for lane in range(0, width, LANES):
-                store(table, slot * stride + lane, keep * load(table, slot * stride + lane) + pull * load(z_sums, lane))
+                keep, pull = _geodesic(radial, across, 1 / (r * r) - 1, along, norm, rates.vectors)
+            store(work, LANES, pull)
+            store(work, 0, keep)
+            move_vectors(table, batch, first, stop, work, z_sums)
+
+
+@inlined
+def _dot(left: Floats, left_at: int, right: Floats, right_at: int, width: int) -> Scalar:
+    products = load(left, left_at) * load(right, right_at)
+    for lane in range(LANES, width, LANES):
+        products += load(left, left_at + lane) * load(right, right_at + lane)
+    return total(products)
 
 
 @inlined
 def _geodesic(
-    radial: Scalar, across: Scalar, uu: Scalar, uz: Scalar, zz: Scalar, rate: Scalar
-) -> tuple[Scalar, Scalar]:
+    radial: Vector, across: Vector, uu: Vector, uz: Vector, zz: Scalar, rate: Scalar
+) -> tuple[Vector, Vector]:
     """The exponential map of -rate·grad, as multiples of ũ and Σz. For a plain gradient g, grad is g + (ũ·g)ũ."""
     ug = radial * uu - across * uz
-    gg = radial * radial * uu - np.float32(2) * radial * across * uz + across * across * zz
-    distance = rate * np.sqrt(max(gg + ug * ug, np.float32(1e-20)))
-    size = rate * np.sinh(distance) / distance
-    return np.cosh(distance) - size * (radial + ug), size * across
+    gg = radial * radial * uu - 2 * radial * across * uz + across * across * zz
+    # cosh(d) and sinh(d)/d, from their series at a quarter of the distance, doubled twice.
+    d2 = rate * rate / 16 * maximum(gg + ug * ug, 0)
+    cosh, sinhc = 1 + d2 * (1 / 2 + d2 * (1 / 24 + d2 / 720)), 1 + d2 * (1 / 6 + d2 * (1 / 120 + d2 / 5040))
+    for _ in range(2):
+        cosh, sinhc = 2 * cosh * cosh - 1, sinhc * cosh
+    return cosh - rate * sinhc * (radial + ug), rate * sinhc * across

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from nightrank.arrays import Array, Flags, Floats, Scalar, inlined, kernel
-from nightrank.components.kernels.vector import aligned_zeros
+from nightrank.components.kernels.vector import LANES, aligned_zeros, gather_two, prefetch, scatter_two, splat, total
 from nightrank.components.models.descent import (
     AHEAD,
     WEIGHT,
@@ -15,9 +15,10 @@ from nightrank.components.models.descent import (
     Batch,
     Rate,
     SparseLearner,
-    fetch_ahead,
+    adagrad,
     loss_gradient,
-    step_weight,
+    span,
+    values_from,
 )
 from nightrank.components.models.learner import Lesson
 from nightrank.components.scoring.crosses import Crosses, Crossing, cross_row, crossed_fields
@@ -102,18 +103,24 @@ def weight_table(slots: int, scalars: int = 2) -> Floats:
 
 @inlined
 def linear_gradient(table: Floats, batch: Batch, row: int, logit: Scalar) -> Scalar:
-    for at in range(batch.offsets[row], batch.offsets[row + 1]):
-        fetch_ahead(table, batch.slots, at)
-        logit += batch.values[at] * table[batch.slots[at], WEIGHT]
-    return loss_gradient(logit, batch.labels[row], batch.ratings)
+    (start, stop), summed = span(batch, row), splat(0)
+    for at in range(start + AHEAD, stop + AHEAD):
+        prefetch(table, batch.slots[np.uint64(at)] * table.shape[1])
+    for first in range(start, stop, LANES):
+        summed += values_from(batch, first, stop)[0] * gather_two(table, table.shape[1], 0, batch.slots, first)[WEIGHT]
+    return loss_gradient(logit + total(summed), batch.labels[row], batch.ratings)
 
 
 @kernel
 def _step(table: Floats, batch: Batch, others: Floats, rate: Scalar, l2: Scalar) -> None:
     for row in range(len(batch.labels)):
         error = others[row] = linear_gradient(table, batch, row, others[row])
-        for at in range(batch.offsets[row], batch.offsets[row + 1]):
-            step_weight(table, batch.slots[at], 0, error * batch.values[at], rate, l2)
+        start, stop = span(batch, row)
+        for first in range(start, stop, LANES):
+            x, present = values_from(batch, first, stop)
+            weight, squares = gather_two(table, 2, 0, batch.slots, first)
+            stepped = adagrad(weight, squares, error * x + l2 * present * weight, rate)
+            scatter_two(table, 2, 0, batch.slots, first, stepped)
 
 
 @kernel

@@ -4,22 +4,37 @@ from typing import ClassVar
 
 import numpy as np
 
-from nightrank.arrays import Floats, Scalar, kernel
+from nightrank.arrays import Floats, Scalar, inlined, kernel
 from nightrank.components.kernels.vector import (
     LANES,
     aligned_zeros,
     exp,
+    gather_two,
     largest,
     load,
     maximum,
     minimum,
+    prefetch,
+    scatter_two,
     scratch,
     splat,
+    sqrt,
     store,
     total,
     whole_vectors,
 )
-from nightrank.components.models.descent import Batch, Penalty, Rate, SparseLearner, Width, fetch_ahead
+from nightrank.components.models.descent import (
+    AHEAD,
+    Batch,
+    Penalty,
+    Rate,
+    SparseLearner,
+    Width,
+    fetch_ahead,
+    move_vectors,
+    span,
+    values_from,
+)
 from nightrank.components.models.learner import Lesson
 from nightrank.components.scoring.mixture import Mixture, closed_gates
 from nightrank.components.scoring.predictor import Predictor
@@ -75,16 +90,17 @@ def _step(
     l1: Scalar,
     l21: Scalar,
 ) -> None:
-    offsets, slots, values, labels = batch.offsets, batch.slots, batch.values, batch.labels
+    slots, values, labels = batch.slots, batch.values, batch.labels
     stride, width, one = table.shape[1], len(closed), np.float32(1)
-    work = scratch(np.float32)
+    work, factors = scratch(np.float32), scratch(np.float32)
     for row in range(len(labels)):
-        start, stop = offsets[row], offsets[row + 1]
+        start, stop = span(batch, row)
         peaks = splat(-np.inf)
         for lane in range(0, width, LANES):
             gates, experts = load(closed, lane), splat(base_logit)
-            for at in range(start, stop):
+            for at in range(np.uint64(start), np.uint64(stop)):
                 fetch_ahead(table, slots, at)
+                prefetch(table, slots[at + np.uint64(AHEAD)] * stride + width)
                 gates += values[at] * load(table, slots[at] * stride + lane)
                 experts += values[at] * load(table, slots[at] * stride + width + lane)
             store(work, lane, gates)
@@ -111,18 +127,29 @@ def _step(
             squares += load(work, width + lane) * load(work, width + lane)
         spread = total(squares) / regions
 
-        for at in range(start, stop):
-            slot, x = slots[at], values[at]
-            table[slot, 2 * width] += x * x * spread
-            size = rate / np.sqrt(table[slot, 2 * width])
-            squares = splat(0)
-            for lane in range(0, 2 * width, LANES):
-                w = load(table, slot * stride + lane)
-                w -= size * (x * load(work, lane) + l2 * w)
-                w -= minimum(maximum(w, -size * l1), size * l1)
-                store(table, slot * stride + lane, w)
-                squares += w * w
-            if l21 > 0:
-                kept = max(one - size * l21 / (np.sqrt(total(squares)) + np.float32(1e-20)), np.float32(0))
-                for lane in range(0, 2 * width, LANES):
-                    store(table, slot * stride + lane, kept * load(table, slot * stride + lane))
+        for first in range(start, stop, LANES):
+            x, count = values_from(batch, first, stop)[0], min(LANES, stop - first)
+            squares, spare = gather_two(table, stride, 2 * width, slots, first)
+            squares += x * x * spread
+            scatter_two(table, stride, 2 * width, slots, first, (squares, spare))
+            size = rate / sqrt(squares)
+            store(factors, 0, 1 - size * l2)
+            store(factors, LANES, 0 - size * x)
+            move_vectors(table, batch, first, stop, factors, work)
+            if l1 > 0 or l21 > 0:
+                store(factors, 0, size)
+                for at in range(count):
+                    _shrink(table, slots[first + at], factors[at] * l1, factors[at] * l21)
+
+
+@inlined
+def _shrink(table: Floats, slot: int, l1: Scalar, l21: Scalar) -> None:
+    start, stop, squares = slot * table.shape[1], (slot + 1) * table.shape[1] - LANES, splat(0)
+    for at in range(start, stop, LANES):
+        w = load(table, at)
+        w -= minimum(maximum(w, -l1), l1)
+        store(table, at, w)
+        squares += w * w
+    kept = max(np.float32(1) - l21 / (np.sqrt(total(squares)) + np.float32(1e-20)), np.float32(0))
+    for at in range(start, stop, LANES):
+        store(table, at, kept * load(table, at))

@@ -11,7 +11,7 @@ import numpy as np
 from nightrank.arrays import Floats, Ints, Offsets, Scalar, inlined, kernel
 from nightrank.components.kernels.sparse_product import Sparse
 from nightrank.components.kernels.vector import LANES, SCRATCH, Vector, load, prefetch, scratch, splat, store, total
-from nightrank.components.models.descent import VECTOR_SQUARES, WEIGHT, residual, step_weight
+from nightrank.components.models.descent import VECTOR_SQUARES, WEIGHT, WEIGHT_SQUARES, adagrad, residual
 
 DIM = 2 * LANES
 RECENT_ITEMS = 32
@@ -64,7 +64,9 @@ def _step_item(
 ) -> None:
     for at in range(items.offsets[item], items.offsets[item + 1]):
         slot, x = items.columns[at], items.values[at]
-        step_weight(table, slot, DIM, error * x, rate, l2)
+        weight, squares = table[slot, DIM + WEIGHT], table[slot, DIM + WEIGHT_SQUARES]
+        stepped = adagrad(weight, squares, error * x + l2 * weight, rate)
+        table[slot, DIM + WEIGHT], table[slot, DIM + WEIGHT_SQUARES] = stepped
         g0 = error * x * (s0 - x * load(table, slot * _STRIDE))
         g1 = error * x * (s1 - x * load(table, slot * _STRIDE + LANES))
         _step_vector(table, slot, g0, g1, rate, l2)
