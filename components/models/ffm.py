@@ -43,6 +43,11 @@ class FieldAwareFM(VectorLearner):
     max_fields: Annotated[int, Field(ge=1)] = 48
     """With more features than this, neighbours on the same side share a field. The cost grows with its square."""
 
+    def suited(self, lesson: Lesson) -> dict[str, float]:
+        """Few fields have few pairs, so each pair needs longer vectors and can afford them."""
+        fields = len(lesson.field_starts) - 2
+        return super().suited(lesson) | {"dim": 16 if fields <= 12 else 8 if fields <= 24 else self.dim}
+
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         """A row holds a vector for each field, then the scalars."""
         fields = len(self._fields(lesson)[0]) - 1

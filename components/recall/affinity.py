@@ -8,20 +8,17 @@ import pyarrow.compute as pc
 
 from nightrank.arrays import Floats, Ints, Offsets, kernel, offsets_of, owners_of
 from nightrank.components.kernels.sparse_product import Sparse, sample_product
-from nightrank.components.recall.channel import Pairs, normalised
+from nightrank.components.recall.channel import PairFeatures, Pairs, normalised
 from nightrank.feature_store.counters import DECAY
 from nightrank.feature_store.frame import memberships
-from nightrank.feature_store.snapshot import Snapshot, log_odds_lift, membership_matrix
+from nightrank.feature_store.snapshot import log_odds_lift, membership_matrix
 
 _LAST_ROWS = 500
 _MAX_ATTRIBUTES = 12
 _SIZE_CLASSES = 512
 
 
-class Affinity:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-
+class Affinity(PairFeatures):
     def features(self, pairs: Pairs) -> dict[str, Floats]:
         return self._affinities(pairs) | self._overlaps(pairs)
 
@@ -29,7 +26,7 @@ class Affinity:
         """With labels: positives above those expected on like items. Without: their share of positives."""
         if not self._groups:
             return {}
-        history, day = self._snapshot.history, self._snapshot.day
+        history, day = self.snapshot.history, self.snapshot.day
         timeline = history.timeline if history.config.labelled else history.activity.signals
         rows, offsets = timeline.recent(pairs.users, day, _LAST_ROWS)
         weights = DECAY[np.minimum(day - 1 - timeline.days[rows], len(DECAY) - 1), -1]
@@ -54,9 +51,9 @@ class Affinity:
     @cached_property
     def _groups(self) -> dict[str, tuple[Sparse, Sparse, int]]:
         """For each attribute: which values an item has, the same as weights that sum to one, and how many."""
-        items = self._snapshot.items
-        matrices = {name: (Sparse.of(each), each.shape[1]) for name, each in self._snapshot.item_groups.items()}
-        for attribute in self._snapshot.history.items.attributes:
+        items = self.snapshot.items
+        matrices = {name: (Sparse.of(each), each.shape[1]) for name, each in self.snapshot.item_groups.items()}
+        for attribute in self.snapshot.history.items.attributes:
             if attribute.kind == "number":
                 name = f"item.{attribute.name}"
                 matrices[name] = _size_classes(items.numbers[:, items.names.index(name)]), _SIZE_CLASSES
@@ -68,7 +65,7 @@ class Affinity:
     def _overlaps(self, pairs: Pairs) -> dict[str, Floats]:
         if not self._shared:
             return {}
-        columns = self._snapshot.history.users.columns(pairs.users, self._snapshot.day)
+        columns = self.snapshot.history.users.columns(pairs.users, self.snapshot.day)
         features = {}
         for (user_name, item_name), (same_value, has, width) in self._shared.items():
             offsets, codes, _ = memberships(columns[user_name])
@@ -81,11 +78,11 @@ class Affinity:
     def _shared(self) -> dict[tuple[str, str], tuple[Sparse, Sparse, int]]:
         """User and item attributes with one name, or with mostly the same words for values."""
         shared = {}
-        users = self._snapshot.history.users
+        users = self.snapshot.history.users
         for attribute in (each for each in users.attributes if each.kind in ("category", "tags")):
             words = memberships(users.versions[attribute.name])[2]
-            for name in self._snapshot.item_groups:
-                column = self._snapshot.items.categories[name]
+            for name in self.snapshot.item_groups:
+                column = self.snapshot.items.categories[name]
                 places = pc.index_in(words, memberships(column)[2])
                 found = places.is_valid()
                 common = pc.sum(pc.utf8_is_alpha(words.filter(found)).cast(pa.int32())).as_py() or 0

@@ -40,12 +40,20 @@ class Pairs:
         return Pairs(self.users, offsets_of(counts), self.items[wanted])
 
 
-class Channel(ABC):
-    """One way to find candidates, as it stood when the snapshot's day began."""
+class PairFeatures:
+    """A source of features of a user and an item, as things stood when the snapshot's day began."""
 
     def __init__(self, snapshot: Snapshot, calendar: FitCalendar) -> None:
         self.snapshot = snapshot
         self.calendar = calendar
+
+    def features(self, pairs: Pairs) -> dict[str, Floats]:
+        """By name, a number for each pair."""
+        return {}
+
+
+class Channel(PairFeatures, ABC):
+    """One way to find candidates. Its features are its scores of any pairs, proposed or not."""
 
     @classmethod
     def suits(cls, history: History) -> bool:
@@ -53,10 +61,6 @@ class Channel(ABC):
 
     @abstractmethod
     def propose(self, users: Ints, allowed: Allowed, length: int) -> Lists: ...
-
-    def features(self, pairs: Pairs) -> dict[str, Floats]:
-        """Its scores of any pairs, proposed or not."""
-        return {}
 
 
 def recent_takes(snapshot: Snapshot, users: Ints, limit: int, half_life: float) -> Sparse:

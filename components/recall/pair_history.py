@@ -3,7 +3,7 @@
 import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel
-from nightrank.components.recall.channel import Pairs
+from nightrank.components.recall.channel import PairFeatures, Pairs
 from nightrank.feature_store.aggregates import pair_keys
 from nightrank.feature_store.counters import DECAY, HALF_LIVES
 from nightrank.feature_store.snapshot import Snapshot
@@ -23,22 +23,23 @@ _SHARES, _SHOWN, _IDLE_DAYS, _IDLE_VISITS, _OVERDUE = 4, 7, 9, 10, 11
 _DAYS_TAKEN, _OLDEST = 12, 13
 
 
-def history_features(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
-    """A *visit* is a day on which the user had any event."""
-    history = snapshot.history
-    labelled = history.config.labelled
-    if not history.activity.takes_return:
-        wanted: tuple[str, ...] = ("pair_taken_16d", *_NAMES[_SHOWN : _IDLE_DAYS + 1]) if labelled else ()
-    else:
-        wanted = tuple(name for name in _NAMES if labelled or "shown" not in name)
-    features = _from_timeline(snapshot, history.timeline, pairs, wanted)
-    for kind, each in history.activity.kinds.items():
-        found = _from_timeline(snapshot, each.timeline, pairs, (*_NAMES[:3], *_NAMES[_IDLE_DAYS:_OVERDUE]))
-        features |= {name.replace("pair", f"pair_{kind}", 1): column for name, column in found.items()}
-    for own in (each for each in history.aggregates if each.feature.by == "pair"):
-        keys = pair_keys(pairs.users[pairs.user_rows], pairs.items)
-        features[f"own.{own.feature.name}"] = own.before(snapshot.day, keys)
-    return features
+class PairHistory(PairFeatures):
+    def features(self, pairs: Pairs) -> dict[str, Floats]:
+        """A *visit* is a day on which the user had any event."""
+        snapshot, history = self.snapshot, self.snapshot.history
+        labelled = history.config.labelled
+        if not history.activity.takes_return:
+            wanted: tuple[str, ...] = ("pair_taken_16d", *_NAMES[_SHOWN : _IDLE_DAYS + 1]) if labelled else ()
+        else:
+            wanted = tuple(name for name in _NAMES if labelled or "shown" not in name)
+        features = _from_timeline(snapshot, history.timeline, pairs, wanted)
+        for kind, each in history.activity.kinds.items():
+            found = _from_timeline(snapshot, each.timeline, pairs, (*_NAMES[:3], *_NAMES[_IDLE_DAYS:_OVERDUE]))
+            features |= {name.replace("pair", f"pair_{kind}", 1): column for name, column in found.items()}
+        for own in (each for each in history.aggregates if each.feature.by == "pair"):
+            keys = pair_keys(pairs.users[pairs.user_rows], pairs.items)
+            features[f"own.{own.feature.name}"] = own.before(snapshot.day, keys)
+        return features
 
 
 def _from_timeline(snapshot: Snapshot, timeline: Timeline, pairs: Pairs, wanted: tuple[str, ...]) -> dict[str, Floats]:

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nightrank.arrays import Array, Ints, Offsets, allocating_kernel
+from nightrank.arrays import Array, Ints, Offsets, allocating_kernel, distinct_codes
 from nightrank.components.encoding import Examples
 from nightrank.components.kernels.top_n import Allowed
 from nightrank.components.recall.affinity import Affinity
 from nightrank.components.recall.calendar import FitCalendar
-from nightrank.components.recall.channel import Channel, Pairs
+from nightrank.components.recall.channel import Channel, PairFeatures, Pairs
 from nightrank.components.recall.covisitation import Covisitation
 from nightrank.components.recall.fm_recall import FmRecall, NewItems
 from nightrank.components.recall.own_history import OwnHistory
-from nightrank.components.recall.pair_history import history_features
+from nightrank.components.recall.pair_history import PairHistory
 from nightrank.components.recall.rules import Rules
 from nightrank.components.recall.stage_affinity import StageAffinity
 from nightrank.components.recall.trending import Trending
@@ -33,6 +33,7 @@ CHANNELS: dict[str, type[Channel]] = {
     "fm": FmRecall,
     "new_items": NewItems,
 }
+PAIR_FEATURES: list[type[PairFeatures]] = [PairHistory, Affinity, StageAffinity]
 
 
 def wanted_channels(config: Config) -> set[str]:
@@ -64,7 +65,7 @@ class Recall:
             for name, channel in CHANNELS.items()
             if name in wanted_channels(history.config) and channel.suits(history)
         }
-        self._affinities = Affinity(snapshot), StageAffinity(snapshot)
+        self._sources = [source(snapshot, calendar) for source in PAIR_FEATURES]
 
     def proposals(self, name: str, users: Ints, allowed: Allowed) -> Ints:
         """Trending obeys the cap on groups, so its items alone make a full list. The others leave a choice."""
@@ -87,9 +88,8 @@ class Recall:
     def pair_features(self, pairs: Pairs) -> Frame:
         if self.snapshot.history.config.ranking.mode == "catalogue":
             return Frame.of(len(pairs.items), {})
-        features = history_features(self.snapshot, pairs)
-        sources: list[Affinity | StageAffinity | Channel] = [*self._affinities, *self.channels.values()]
-        for source in sources:
+        features = {}
+        for source in (*self._sources, *self.channels.values()):
             features |= source.features(pairs)
         return Frame.of(len(pairs.items), features)
 
@@ -104,8 +104,8 @@ class Recall:
         pair_frame = self.pair_features(Pairs(users[order[offsets[:-1]]], offsets, items[order]))
         back = np.empty(len(order), np.int64)
         back[order] = np.arange(len(order))
-        item_codes, item_rows = np.unique(items, return_inverse=True)
-        pointers = (np.cumsum(starts, dtype=np.int32) - 1)[back], item_rows.astype(np.int32)
+        item_codes, item_rows = distinct_codes(items)
+        pointers = (np.cumsum(starts, dtype=np.int32) - 1)[back], item_rows
         return Examples(
             user_frame, self.snapshot.items.take(item_codes), pair_frame.take(back), *pointers, labels, users
         )

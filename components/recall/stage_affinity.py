@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, owners_of
-from nightrank.components.recall.channel import Pairs
+from nightrank.components.recall.channel import PairFeatures, Pairs
 from nightrank.feature_store.counters import DECAY
-from nightrank.feature_store.snapshot import Snapshot
 from nightrank.feature_store.stages import CLASSES, HORIZON, stages_of
 
 _LAST_TAKES = 200
@@ -15,14 +14,11 @@ _PRIOR_TAKES = 3
 _NEARNESS = np.exp(-0.5 * (np.subtract.outer(np.arange(CLASSES), np.arange(CLASSES)) / 1.4) ** 2)
 
 
-class StageAffinity:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-
+class StageAffinity(PairFeatures):
     def features(self, pairs: Pairs) -> dict[str, Floats]:
         """The log of the user's share of positives near the item's stage, over everyone's share."""
-        history = self._snapshot.history
-        rows, offsets = history.takes.recent(pairs.users, self._snapshot.day, _LAST_TAKES)
+        history = self.snapshot.history
+        rows, offsets = history.takes.recent(pairs.users, self.snapshot.day, _LAST_TAKES)
         cells, weights = owners_of(offsets) * CLASSES, self._weights(rows)
         features = {}
         for name, (now, usual) in self._stages.items():
@@ -38,8 +34,8 @@ class StageAffinity:
     @cached_property
     def _stages(self) -> dict[str, tuple[Ints, Array]]:
         """Each item's class today, and the share of everyone's positives in each class."""
-        history, day = self._snapshot.history, self._snapshot.day
-        taken = self._snapshot.item_counts.sums["taken"][:, HORIZON]
+        history, day = self.snapshot.history, self.snapshot.day
+        taken = self.snapshot.item_counts.sums["taken"][:, HORIZON]
         today = stages_of(taken / (taken.sum() + 1e-20), day - np.append(history.items.first_day, day))
         rows = np.flatnonzero(history.takes.days < day)
         rows = rows[:: len(rows) // 100_000 + 1]
@@ -50,5 +46,5 @@ class StageAffinity:
         return {name: (today[name], each / each.sum()) for name, each in counts.items()}
 
     def _weights(self, rows: Array) -> Floats:
-        ages = self._snapshot.day - 1 - self._snapshot.history.takes.days[rows]
+        ages = self.snapshot.day - 1 - self.snapshot.history.takes.days[rows]
         return DECAY[np.minimum(ages, len(DECAY) - 1), -1]  # type: ignore[no-any-return]
