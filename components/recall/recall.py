@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nightrank.arrays import Array, Ints, Offsets, allocating_kernel, distinct_codes
+from nightrank.arrays import Array, Floats, Ints, Offsets, allocating_kernel, distinct_codes
 from nightrank.components.encoding import Examples
 from nightrank.components.kernels.top_n import Allowed
 from nightrank.components.recall.affinity import Affinity
@@ -88,7 +88,7 @@ class Recall:
     def pair_features(self, pairs: Pairs) -> Frame:
         if self.snapshot.history.config.ranking.mode == "catalogue":
             return Frame.of(len(pairs.items), {})
-        features = {}
+        features: dict[str, Floats] = {}
         for source in (*self._sources, *self.channels.values()):
             features |= source.features(pairs)
         return Frame.of(len(pairs.items), features)
