@@ -3,15 +3,22 @@
 Each value is read on its own, so that no later row can change how an earlier one is read.
 """
 
+from nightrank.config.inputs import EXCEL
 from nightrank.feature_store.database import literal
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")}
 
 _YEAR_FIRST = ["%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p"]
 _YEAR_LAST = [
-    day + time for day in ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y") for time in (" %H:%M:%S", " %H:%M", "")
+    day + time
+    for day in ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+    for time in (" %H:%M:%S", " %H:%M", "")
 ]
 """The forms in which day and month cannot be mistaken for each other."""
+_TYPOGRAPHIC = "\u2212\uff0e" + "".join(chr(0xFF10 + digit) for digit in range(10))
+"""The minus sign, and the full-width point and digits."""
+SERIAL_DAYS = "BETWEEN 20000 AND 80000"
+"""A spreadsheet's numbers for the days from 1954 to 2119."""
 
 
 def is_number(sql_type: str) -> bool:
@@ -28,15 +35,21 @@ def as_text(column: str, sql_type: str = "VARCHAR") -> str:
     return f"nullif(trim({column}::VARCHAR), '')"
 
 
-def as_number(column: str, decimal_comma: bool) -> str:
-    """Text, with the grouping of thousands taken out and a decimal point, ready for a cast."""
-    group, point = ("[. \xa0]", ",") if decimal_comma else (",", "[.]")
-    grouped = rf"[-+]?([1-9]\d{{0,2}}({group}\d{{3}}){{2,}}({point}\d+)?|[1-9]\d{{0,2}}{group}\d{{3}}{point}\d+)"
-    if not decimal_comma:
-        grouped += r"|[-+]?[1-9]\d{0,2},\d{3}"
-    text = as_text(column)
+def as_number(column: str, decimal_comma: bool, certain: bool = False) -> str:
+    """Text ready for a cast: a decimal point, a leading minus, and neither a currency sign nor grouped thousands.
+
+    Unless the decimal comma is `certain`, a lone point is a decimal point too.
+    """
+    group, point = ("[. \xa0\u202f]", ",") if decimal_comma else ("[, \xa0\u202f]", "[.]")
+    grouped = rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d+)?"
+    # Accountants' negatives, (12.50) and 12.50-, need their cents: (0,10) and 18- are ranges.
+    amount = r"[$€£¥₹]?[\d.]+,\d+" if decimal_comma else r"[$€£¥₹]?[\d,]+\.\d+"
+    written = f"translate({as_text(column)}, {literal(_TYPOGRAPHIC)}, '-.0123456789')"
+    signed = rf"regexp_replace({written}, '^\(({amount})\)$|^({amount})-$', '-\1\2')"
+    text = rf"regexp_replace({signed}, '^(-?)[$€£¥₹] ?|[ {chr(0xA0)}]?[$€£¥₹]$', '\1')"
     plain = f"if(regexp_full_match({text}, {literal(grouped)}), regexp_replace({text}, '{group}', '', 'g'), {text})"
-    return f"replace({plain}, ',', '.')" if decimal_comma else f"if(contains({text}, ','), {plain}, {text})"
+    plain = f"replace({plain}, ',', '.')" if decimal_comma else plain
+    return plain if certain else f"if(try_cast({column} AS DOUBLE) IS NULL, {plain}, {column}::VARCHAR)"
 
 
 def as_any_text(sql: str) -> str:
@@ -49,6 +62,10 @@ def as_time(column: str, sql_type: str, time_format: str | None) -> str:
     text = as_text(column, sql_type)
     if sql_type.startswith(("TIMESTAMP", "DATE")):
         parsed = f"{column}::{'TIMESTAMPTZ' if 'ZONE' in sql_type else 'TIMESTAMP::TIMESTAMPTZ'}"
+    elif time_format == EXCEL:
+        days = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
+        local = f"TIMESTAMP '1899-12-30' + to_seconds(round({days} * 86400))"
+        parsed = f"CASE WHEN {days} {SERIAL_DAYS} THEN ({local})::TIMESTAMPTZ END"
     elif time_format:
         parsed = f"try_strptime({text}, {literal(time_format)})::TIMESTAMPTZ"
     elif is_number(sql_type):

@@ -33,8 +33,20 @@ class Expression:
         """The columns that it needs, each with the setting to blame when it is missing."""
         return {column.name: self.setting for column in self.tree.find_all(exp.Column)}
 
+    def read_as(self, sql_type: str, condition: bool) -> list[str]:
+        """The columns that it would cast from text to this type."""
+        return sorted(
+            {each.name for each in self.tree.find_all(exp.Column) if _type_by_use(each, condition) == sql_type}
+        )
+
     def to_sql(
-        self, db: Database, relation: str, types: Mapping[str, str], condition: bool, decimal_comma: bool = False
+        self,
+        db: Database,
+        relation: str,
+        types: Mapping[str, str],
+        condition: bool,
+        decimal_comma: bool = False,
+        certain: bool = False,
     ) -> str:
         """SQL over `relation`, checked to bind. It raises on a value that cannot be cast."""
         tree = exp.Paren(this=self.tree.copy())
@@ -43,7 +55,7 @@ class Expression:
             sql = identifier(key)
             if types[key] == "VARCHAR":
                 kind = _type_by_use(column, condition)
-                sql = f"CAST({as_number(sql, decimal_comma) if kind == 'DOUBLE' else as_text(sql)} AS {kind})"
+                sql = f"CAST({as_number(sql, decimal_comma, certain) if kind == 'DOUBLE' else as_text(sql)} AS {kind})"
             column.replace(sqlglot.parse_one(sql, dialect="duckdb"))
         sql = tree.sql(dialect="duckdb") + ("::BOOLEAN" if condition else "")
         try:
@@ -58,6 +70,8 @@ def parse_expression(text: str, setting: str) -> Expression:
         trees = sqlglot.parse(text, dialect="duckdb")
     except sqlglot.errors.SqlglotError as error:
         raise ConfigError(f'{setting}: "{text}" is not an SQL expression. {first_line(error)}') from error
+    except RecursionError:
+        raise ConfigError(f"{setting}: the expression is nested too deeply.") from None
     tree = trees[0]
     if len(trees) > 1 or not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.AggFunc, exp.Window):
         raise ConfigError(f'{setting}: "{text}" must be one expression over a single row.')

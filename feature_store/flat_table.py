@@ -2,8 +2,6 @@
 
 import logging
 import re
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +9,11 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from fsspec.implementations.local import LocalFileSystem
 
 from nightrank.arrays import Array
 from nightrank.config import Config
 from nightrank.config.inputs import ColumnKind, FileFormat, SideTable
-from nightrank.errors import ConfigError, DataError
+from nightrank.errors import ConfigError, DataError, did_you_mean, printable
 from nightrank.feature_store.attributes import type_attributes, typed_sql
 from nightrank.feature_store.casts import as_label, as_text
 from nightrank.feature_store.database import Database, column_types, identifier
@@ -24,7 +21,8 @@ from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.frame import Frame, coded
 from nightrank.feature_store.libsvm import is_libsvm, parse_libsvm
 from nightrank.feature_store.side_tables import LoadedTable
-from nightrank.feature_store.sources import open_source
+from nightrank.feature_store.sources import open_source, reading
+from nightrank.feature_store.text_files import first_lines
 
 Kind = ColumnKind | Literal["code"]
 """A code is a whole number that may be an id or a quantity. It is used as both."""
@@ -70,18 +68,40 @@ def read_tables(
     given = (_CRITEO if form.columns else {}) | dict(given)
     table = _load(db, config, paths[0], form, needed, "flat0")
     label = column_key(label) if label else _label_of(table, paths[0])
-    kinds = kinds_of(db, replace(table, id_column=label), given)
+    others = [
+        _load(db, config, path, form, {label: f"as in {paths[0].name}"}, f"flat{at}")
+        for at, path in enumerate(paths[1:], 1)
+    ]
+    tables = _spelled_alike(db, [table, *others], given)
+    kinds = kinds_of(db, replace(tables[0], id_column=label), given)
     if not kinds:
         raise DataError(f'{paths[0].name} has no column to learn from beside "{label}".')
     for kind in dict.fromkeys(kinds.values()):
-        names = ", ".join(name for name in kinds if kinds[name] == kind)
+        names = printable(", ".join(name for name in kinds if kinds[name] == kind))
         log.info("Read as %s: %s", "both number and category" if kind == "code" else kind, names[:500])
-    needed = dict.fromkeys([label, *kinds], f"as in {paths[0].name}")
-    tables = [table, *(_load(db, config, path, form, needed, f"flat{at}") for at, path in enumerate(paths[1:], 1))]
+    for other, path in zip(others, paths[1:], strict=True):
+        for name in (name for name in kinds if name not in other.types):
+            raise DataError(
+                f'The column "{name}" of {paths[0].name} is not in {path.name}.{did_you_mean(name, other.types)}'
+            )
     return [
         FlatTable(frame_of(db, table, kinds), _labels(db, table, label, path))
         for table, path in zip(tables, paths, strict=True)
     ]
+
+
+def _spelled_alike(db: Database, tables: list[LoadedTable], given: Mapping[str, ColumnKind]) -> list[LoadedTable]:
+    """The files' text is judged together, so that no two are read with different date orders or decimal marks."""
+    texts = {
+        name: kind for name, kind in tables[0].types.items() if all(each.types.get(name) == kind for each in tables)
+    }
+    columns = "".join(f"{identifier(name)}, " for name in texts)
+    db.execute(
+        f"CREATE OR REPLACE VIEW flat AS {' UNION ALL '.join(f'SELECT {columns} 0 FROM {each.name}' for each in tables)}"
+    )
+    together = LoadedTable("flat", SideTable(types=dict(given)), "", texts, any(each.decimal_comma for each in tables))
+    spellings = together.spellings(db)
+    return [each.respelled(db, f"{each.name}_plain", spellings) for each in tables]
 
 
 def table_named(db: Database, name: str) -> LoadedTable:
@@ -94,7 +114,7 @@ def kinds_of(db: Database, table: LoadedTable, given: Mapping[str, ColumnKind]) 
     attributes = type_attributes(db, replace(table, settings=SideTable(types=given)))
     kinds: dict[str, Kind] = {attribute.name: attribute.kind for attribute in attributes}
     if unused := sorted(table.types.keys() - kinds.keys() - given.keys() - {table.id_column}):
-        log.info("Left out, as empty or different in nearly every row: %s", ", ".join(unused))
+        log.info("Left out, as empty or different in nearly every row: %s", printable(", ".join(unused)))
     for each in attributes:
         if each.kind == "number" and each.name not in given:
             [(whole, distinct, rows)] = db.execute(f"""
@@ -124,11 +144,8 @@ def frame_of(db: Database, table: LoadedTable, kinds: Mapping[str, Kind]) -> Fra
 
 def _form_of(path: Path) -> FileFormat:
     """Told from the first line: libsvm's pairs, Criteo's 40 fields, or else a header."""
-    try:
-        with LocalFileSystem().open(path, "rt", compression="infer", encoding="utf-8-sig", errors="replace") as text:
-            first = next((line for line in text.read(_HEAD).splitlines() if line.strip() and line[0] != "#"), "")
-    except (EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise DataError(f"{path.name} cannot be read: {error}") from error
+    with reading(path.name):
+        first = next((line for line in first_lines(path) if line.strip() and line[0] != "#"), "")
     if is_libsvm(first):
         return _WHOLE_LINES
     if first.count("\t") == len(_CRITEO) and re.match(r"-?[01]\t", first):
@@ -141,12 +158,10 @@ def _load(
 ) -> LoadedTable:
     with open_source(db, config, path, form, needed) as source:
         if source:
-            filled = " OR ".join(f"{identifier(column)} IS NOT NULL" for column in source.types)
-            db.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT * FROM {source.relation} WHERE {filled}")
-            source.require_whole(db)
+            source.load_whole(db, name)
     if not source or db.execute(f"SELECT count(*) FROM {name}").fetchall() == [(0,)]:
         raise DataError(f"{path.name} has no rows.")
-    return table_named(db, name)
+    return replace(table_named(db, name), decimal_comma=source.decimal_comma)
 
 
 def _label_of(table: LoadedTable, path: Path) -> str:

@@ -8,12 +8,13 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from nightrank.config import Config
-from nightrank.feature_store.casts import as_any_text, as_label, as_text, as_time, is_number, is_plausible
+from nightrank.feature_store.casts import SERIAL_DAYS, as_any_text, as_label, as_text, as_time, is_number, is_plausible
 from nightrank.feature_store.database import Database, identifier, literal
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.expressions import Expression, column_or_expression, parse_expression
 from nightrank.feature_store.forgotten import is_forgotten
 from nightrank.feature_store.sources import SourceFile, open_source
+from nightrank.feature_store.spellings import YEAR_LAST, DateOrder, date_order, year_first
 from nightrank.feature_store.streams import Stream, stored_name
 from nightrank.files import Location
 
@@ -40,10 +41,19 @@ class Receipt(BaseModel):
     first_fault: str | None = None
     integer_users: bool = True
     integer_items: bool = True
+    date_order: DateOrder | None = None
+    """Of a file whose dates are all like 31/01/2024."""
+    order_borrowed: bool = False
+    """Whether other files had to settle that."""
 
 
-def ingest_file(db: Database, config: Config, stream: Stream, path: Location, folder: Path) -> Receipt:
-    """Write the kept rows to `folder/day=…/`, and the unreadable ones to `folder/set_aside.parquet`."""
+def ingest_file(
+    db: Database, config: Config, stream: Stream, path: Location, folder: Path, known_order: DateOrder | None = None
+) -> Receipt:
+    """Write the kept rows to `folder/day=…/`, and the unreadable ones to `folder/set_aside.parquet`.
+
+    `known_order` serves only if the file's own dates do not tell the day from the month.
+    """
     events = stream.settings
     label = column_or_expression(events.label, "events.label") if isinstance(events.label, str) else None
     where = parse_expression(events.where, f"{stream.name}.where") if events.where else None
@@ -54,7 +64,10 @@ def ingest_file(db: Database, config: Config, stream: Stream, path: Location, fo
     with open_source(db, config, path, events, needed) as source:
         if source is None:
             return Receipt()
-        _parse(db, stream, source, label, where, is_forgotten(db, config, "user") if stream.personal else "false")
+        forgotten = is_forgotten(db, config, "user") if stream.personal else "false"
+        _parse(db, stream, source, label, where, forgotten, None)
+        if order := _date_order(db, stream, source, known_order):
+            _parse(db, stream, source, label, where, forgotten, order)
         faults = db.execute("SELECT rowid, fault FROM parsed WHERE fate = 'unreadable'").fetchall()
         set_aside = source.set_aside(db, dict(faults))
 
@@ -72,11 +85,30 @@ def ingest_file(db: Database, config: Config, stream: Stream, path: Location, fo
         first_fault=f"line {set_aside[0].line}: {set_aside[0].reason}" if set_aside else None,
         integer_users=is_number(source.types[column_key(events.user)]),
         integer_items=is_number(source.types[column_key(events.item)]),
+        date_order=order,
+        order_borrowed=bool(order and known_order),
     )
 
 
+def _date_order(db: Database, stream: Stream, source: SourceFile, known: DateOrder | None) -> DateOrder | None:
+    """Only where no time could be read. Dates in two forms are the mark of a spreadsheet that swapped some."""
+    if stream.settings.time_format or db.execute("FROM parsed WHERE time NOT NULL LIMIT 1").fetchall():
+        return None
+    written = as_text(identifier(column_key(stream.settings.time)))
+    dates = f"(SELECT {written} FROM {source.relation} WHERE regexp_matches({written}, {literal(YEAR_LAST)}))"
+    if not db.execute(f"FROM {dates} LIMIT 1").fetchall():
+        return None
+    return date_order(db, dates, f"{stream.name}.time: {source.name}", known)
+
+
 def _parse(
-    db: Database, stream: Stream, source: SourceFile, label: Expression | None, where: Expression | None, forgotten: str
+    db: Database,
+    stream: Stream,
+    source: SourceFile,
+    label: Expression | None,
+    where: Expression | None,
+    forgotten: str,
+    order: DateOrder | None,
 ) -> None:
     """Fill the table `parsed`: a row for each of the file's, in order, with its fate."""
     events = stream.settings
@@ -84,6 +116,7 @@ def _parse(
     def column(name: str) -> tuple[str, str]:
         return identifier(column_key(name)), source.types[column_key(name)]
 
+    time, time_type = column(events.time)
     label_sql = source.sql_of(db, label) if label else "1"
     where_sql = source.sql_of(db, where, condition=True) if where else "true"
     stored = "".join(f", {as_text(*column(name))} AS {stored_name(name)}" for name in stream.kept)
@@ -96,7 +129,7 @@ def _parse(
             SELECT
                 {as_text(*column(events.user))} AS user,
                 {as_text(*column(events.item))} AS item,
-                {as_time(*column(events.time), events.time_format)} AS moment,
+                {as_time(year_first(time, order) if order else time, time_type, events.time_format)} AS moment,
                 {as_text(*column(events.time))} AS written_time,
                 try({label_sql}) AS written_label,
                 try(coalesce({where_sql}, false)) AS wanted
@@ -116,6 +149,8 @@ def _parse(
                 CASE
                     WHEN wanted IS NULL THEN '`where` cannot read a value'
                     WHEN written_time IS NULL THEN 'the time is empty'
+                    WHEN time IS NULL AND try_cast(replace(written_time, ',', '.') AS DOUBLE) {SERIAL_DAYS}
+                        THEN 'the time cannot be read; for spreadsheet serial numbers, set `time_format: excel`'
                     -- Fields that have slipped could put a user's id here, so only date-like text is quoted.
                     WHEN time IS NULL AND NOT regexp_matches(written_time, {literal(_DATE_LIKE)})
                         THEN 'the time cannot be read'

@@ -46,11 +46,7 @@ def read_requests(db: Database, config: Config, path: Path) -> Requests:
         contexts = [key for key in dict.fromkeys(map(column_key, config.context_columns)) if key in given]
         keys = [column_key(events.user), column_key(events.item), *contexts]
         texts = ", ".join(f'{given[key]} AS "row:{at}"' for at, key in enumerate(keys))
-        db.execute(f"""
-            CREATE OR REPLACE TEMP TABLE requests AS
-            SELECT {texts}, * FROM {source.relation} WHERE trim(concat(*COLUMNS(*))) <> ''
-        """)
-        source.require_whole(db)
+        source.load_whole(db, "requests", f"{texts}, *")
     table = db.table("requests").to_arrow_table()
     if not len(table):
         raise DataError(f"{path.name} has no rows to score.")

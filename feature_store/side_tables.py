@@ -1,6 +1,7 @@
 """Reading the users and items tables, and the blocked pairs, into DuckDB."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import duckdb
 
@@ -9,11 +10,12 @@ from nightrank.config.inputs import FileFormat, SideTable
 from nightrank.days import day_date
 from nightrank.errors import ConfigError, DataError
 from nightrank.feature_store.casts import as_any_text, as_text, as_time, is_number, is_plausible
-from nightrank.feature_store.database import Database, column_types, first_line, identifier
+from nightrank.feature_store.database import Database, column_types, first_line, identifier, literal
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.expressions import parse_expression
 from nightrank.feature_store.forgotten import is_forgotten
 from nightrank.feature_store.sources import find_files, open_source
+from nightrank.feature_store.spellings import YEAR_LAST, date_order, plain_spellings, year_first
 
 ID = identifier("row:id")
 TIME = identifier("row:time")
@@ -35,6 +37,18 @@ class LoadedTable:
     @property
     def integer_ids(self) -> bool:
         return is_number(self.types[self.id_column])
+
+    def spellings(self, db: Database, verbatim: Collection[str] = ()) -> dict[str, str]:
+        structural = (self.id_column, column_key(self.settings.time or ""))
+        types = {column: kind for column, kind in self.types.items() if column not in structural}
+        return plain_spellings(db, self.name, self.settings, self.decimal_comma, types, verbatim)
+
+    def respelled(self, db: Database, name: str, spellings: dict[str, str]) -> "LoadedTable":
+        replaced = ", ".join(f"{sql} AS {identifier(column)}" for column, sql in spellings.items())
+        db.execute(
+            f"CREATE OR REPLACE VIEW {name} AS SELECT * {f'REPLACE ({replaced})' * bool(replaced)} FROM {self.name}"
+        )
+        return replace(self, name=name)
 
 
 @dataclass(frozen=True)
@@ -97,14 +111,18 @@ def _load_table(
     for feature, expression in own.items():
         if feature in types:
             raise ConfigError(f"features.{feature}: the {name} table has a column of that name.")
-        sql = as_any_text(f"try({expression.to_sql(db, name, types, False, decimal_comma)})")
+        sql = as_any_text(f"try({expression.to_sql(db, name, types, False, decimal_comma, bool(settings.decimal))})")
         db.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT *, {sql} AS {identifier(feature)} FROM {name}")
         types[feature] = "VARCHAR"
 
     db.execute(f"ALTER TABLE {name} ADD COLUMN {TIME} TIMESTAMPTZ")
     if settings.time:
         column = identifier(column_key(settings.time))
-        time = as_time(column, types[column_key(settings.time)], settings.time_format)
+        kind, moment = types[column_key(settings.time)], column
+        year_last = f"FROM {name} WHERE regexp_matches({as_text(column)}, {literal(YEAR_LAST)}) LIMIT 1"
+        if not settings.time_format and db.execute(year_last).fetchall():
+            moment = year_first(column, date_order(db, f"(SELECT {column} FROM {name})", f"{name}.time"))
+        time = as_time(moment, kind, settings.time_format)
         db.execute(f"UPDATE {name} SET {TIME} = {time} WHERE {is_plausible(time)}")
         for (written,) in db.execute(f"SELECT {column} FROM {name} WHERE {TIME} IS NULL LIMIT 1").fetchall():
             raise DataError(f'{name}.time: "{written or ""}" cannot be read as a time. Set {name}.time_format.')
@@ -138,7 +156,7 @@ def _read_all(
     """
     decimal_comma = False
     parts: list[str] = []
-    for path in find_files(config, pattern, f"{table}.path"):
+    for path in find_files(config, pattern, "ranking.blocked" if table == "blocked" else f"{table}.path"):
         with open_source(db, config, path, form, needed) as source:
             if source is None:
                 continue
@@ -147,11 +165,7 @@ def _read_all(
                 for alias, key in zip(ids, map(column_key, ids.values()), strict=True)
             )
             parts.append(f"part{len(parts)}")
-            db.execute(f"""
-                CREATE OR REPLACE TEMP TABLE {parts[-1]} AS
-                SELECT *, {texts} FROM {source.relation} WHERE trim(concat(*COLUMNS(*))) <> ''
-            """)
-            source.require_whole(db)
+            source.load_whole(db, parts[-1], f"*, {texts}")
             decimal_comma |= source.decimal_comma
     if not parts:
         raise DataError(f"{table}.path: {pattern} is empty. It needs at least a header.")

@@ -1,6 +1,8 @@
 """The one reader of users' files. Text is read as text; callers cast on purpose."""
 
+import csv
 import glob
+import lzma
 import os
 import tempfile
 import zipfile
@@ -15,23 +17,23 @@ import duckdb
 
 from nightrank.config import Config
 from nightrank.config.inputs import FileFormat
+from nightrank.config.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from nightrank.errors import DataError, did_you_mean
 from nightrank.feature_store.database import Database, column_types, first_line, identifier, literal
-from nightrank.feature_store.delimited import (
-    MAX_LINE_BYTES,
-    Layout,
-    as_utf8,
-    column_key,
-    physical_lines,
-    read_layout,
-)
+from nightrank.feature_store.delimited import Layout, column_key, physical_lines, read_layout
 from nightrank.feature_store.expressions import Expression
+from nightrank.feature_store.spellings import require_clear_points
+from nightrank.feature_store.stray_rows import drop_stray_rows
+from nightrank.feature_store.text_files import as_utf8
 from nightrank.files import Location, locate
 
 _PARQUET = {".parquet", ".pq", ".parq"}
 _JSON = {".jsonl", ".ndjson", ".json"}
 _DATA = _PARQUET | _JSON | {".csv", ".tsv", ".txt", ".dat"}
+_WORKBOOKS = {".xls", ".xlsx", ".ods"}
 _UNREADABLE = (
+    csv.Error,
+    lzma.LZMAError,
     duckdb.InvalidInputException,
     duckdb.ConversionException,
     EOFError,
@@ -57,34 +59,55 @@ class SourceFile:
     spellings: dict[str, str]
     """Each column key's name as the file writes it."""
     layout: Layout | None
+    decimal: str | None
 
     @property
     def decimal_comma(self) -> bool:
         """Spreadsheets separate with semicolons exactly where the comma is the decimal mark."""
-        return self.layout is not None and self.layout.delimiter == ";"
+        return self.decimal == "," if self.decimal else self.layout is not None and self.layout.delimiter == ";"
 
     def sql_of(self, db: Database, expression: Expression, condition: bool = False) -> str:
-        return expression.to_sql(db, self.relation, self.types, condition, self.decimal_comma)
+        if self.decimal_comma and not self.decimal:
+            for column in expression.read_as("DOUBLE", condition):
+                place = f'{self.name}, column "{column}"'
+                require_clear_points(db, self.relation, identifier(column_key(column)), place)
+        return expression.to_sql(db, self.relation, self.types, condition, self.decimal_comma, bool(self.decimal))
 
     def set_aside(self, db: Database, faulty_rows: Mapping[int, str]) -> list[SetAside]:
         """Once the rows are read: the lines that did not split into fields, and the caller's faulty rows."""
         if self.layout is None:
             return [SetAside(row + 1, reason) for row, reason in sorted(faulty_rows.items())]
         records = db.execute("""
-            SELECT line, min(error_message), bool_and(trim(csv_line) = '')
+            SELECT line, min(error_message), bool_and(trim(csv_line) = ''),
+                bool_or(error_type IN ('UNQUOTED VALUE', 'LINE SIZE OVER MAXIMUM') AND trim(csv_line, chr(10)) LIKE '%' || chr(10) || '%')
             FROM reject_errors GROUP BY line
         """).fetchall()
         if not records and not faulty_rows:
             return []
+        for line in sorted(line for line, _, _, runs_on in records if runs_on):
+            raise DataError(
+                f"{self.name}, near line {line}: a quote is not closed, so the lines after it would be lost."
+            )
         broken_at, row_at = physical_lines(self.layout, {record[0] for record in records}, faulty_rows)
-        found = [SetAside(broken_at.get(line, line), reason) for line, reason, blank in records if not blank]
+        found = [SetAside(broken_at.get(line, line), reason) for line, reason, blank, _ in records if not blank]
         found += [SetAside(row_at.get(row, row + 1), reason) for row, reason in faulty_rows.items()]
         return sorted(found, key=lambda row: row.line)
 
-    def require_whole(self, db: Database) -> None:
-        """For the files in which no row may be lost."""
+    def load_whole(self, db: Database, table: str, selected: str = "*") -> None:
+        """For the files in which no row may be lost. Blank rows, a repeated header, units and totals are no rows."""
+        cells = [f"trim({identifier(key)}::VARCHAR)" for key in self.types]
+        wanted = "coalesce(" + ", ".join(f"nullif({cell}, '')" for cell in cells) + ") IS NOT NULL"
+        if self.layout and len(cells) > 1:
+            names = zip(cells[:2], self.spellings.values(), strict=False)
+            header = " AND ".join(
+                f"ltrim({cell}, chr(65279)) = {literal(name.strip().replace(chr(0), ''))}" for cell, name in names
+            )
+            wanted = f"({wanted}) AND ({header}) IS NOT TRUE"
+        db.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT {selected} FROM {self.relation} WHERE {wanted}")
         for row in self.set_aside(db, {}):
             raise DataError(f"{self.name}, line {row.line}: {row.reason}")
+        if self.layout:
+            drop_stray_rows(db, table, list(self.types), self.decimal_comma, self.name)
 
 
 def find_files(config: Config, pattern: str, setting: str, required: bool = True) -> list[Location]:
@@ -130,13 +153,11 @@ def open_source(
     name = display_name(config, path)
     db.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
     with tempfile.TemporaryDirectory(dir=config.workspace_path / "scratch") as scratch:
-        try:
+        with reading(name):
             local = path if isinstance(path, Path) else Path(scratch, path.name)
             if not isinstance(path, Path):
                 path.fs.get_file(path.path, str(local))
             source = _open(db, local, name, form, needed, Path(scratch))
-        except (*_UNREADABLE, OSError, duckdb.Error) as error:
-            raise DataError(f"{name} cannot be read: {first_line(error)}") from error
         for column, setting in needed.items():
             if source and column_key(column) not in source.types:
                 names = source.spellings.values()
@@ -152,17 +173,29 @@ def open_source(
             raise DataError(f"{name} cannot be read: {first_line(error)}") from error
 
 
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_UNREADABLE, OSError, duckdb.Error) as error:
+        raise DataError(f"{name} cannot be read: {first_line(error)}") from error
+
+
 def _open(
     db: Database, path: Path, name: str, form: FileFormat, needed: Mapping[str, str], scratch: Path
 ) -> SourceFile | None:
     layout = None
     suffixes = set(_suffixes(path))
+    if suffixes & _WORKBOOKS:
+        raise DataError(f"{name} is a workbook. Save its sheet as CSV.")
     if suffixes & _PARQUET:
         scan = f"read_parquet({_exact(path)}, hive_partitioning = false)"
         fields = {column: identifier(column) for column in column_types(db, scan)}.items()
     elif suffixes & _JSON:
-        scan = f"read_json_objects({_exact(as_utf8(path, form, scratch))}, hive_partitioning = false)"
-        keys = db.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {scan} ORDER BY 1").fetchall()
+        scan = f"read_json_objects({_exact(as_utf8(path, form.encoding, scratch))}, hive_partitioning = false)"
+        keys = db.execute(
+            f"SELECT DISTINCT unnest(json_keys(json)) FROM {scan} ORDER BY 1 LIMIT {MAX_COLUMNS + 1}"
+        ).fetchall()
         if not keys:
             return None
         fields = {key: f"json ->> {literal(_json_pointer(key))}" for (key,) in keys}.items()
@@ -173,6 +206,10 @@ def _open(
         scan = _csv_scan(layout)
         fields = [(column, f"field{at}") for at, column in enumerate(layout.names) if column.strip()]  # type: ignore[assignment]
 
+    if len(layout.names if layout else fields) > MAX_COLUMNS:
+        raise DataError(f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
+    if not fields:
+        return None
     columns: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for column, sql in fields:
@@ -186,7 +223,7 @@ def _open(
         spellings.setdefault(column_key(column), column)
     selected = ", ".join(f"{sql} AS {identifier(key)}" for key, sql in columns.items())
     relation = f"(SELECT {selected} FROM {scan})"
-    return SourceFile(name, relation, column_types(db, relation), spellings, layout)
+    return SourceFile(name, relation, column_types(db, relation), spellings, layout, form.decimal)
 
 
 def _csv_scan(layout: Layout) -> str:

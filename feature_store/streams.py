@@ -35,6 +35,8 @@ class Stream:
     def reading(self) -> str:
         """Changes with any setting that would change what is stored."""
         form = self.settings.model_dump(include={"user", "item", "time", *FileFormat.model_fields})
+        if self.settings.decimal is None:
+            del form["decimal"]  # Stored files are known by this digest, so an unused setting must leave it alone.
         return _digest(self.meaning, form, sorted(self.kept), {name: str(e.tree) for name, e in self.computed.items()})
 
 

@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 from nightrank.config import Config
 from nightrank.days import day_date
 from nightrank.feature_store.database import Database, identifier, literal
+from nightrank.feature_store.delimited import column_key
+from nightrank.feature_store.expressions import parse_expression
 from nightrank.feature_store.side_tables import GONE, ID, TIME, LoadedTable
 from nightrank.files import replacing
 
@@ -41,7 +43,7 @@ def first_record(config: Config, table: LoadedTable, day: int) -> str:
 
 def with_history(db: Database, config: Config, table: LoadedTable, day: int, as_recorded: bool) -> LoadedTable:
     """A table with a row for each version known to the night, and a view `<name>_now` of the current rows."""
-    records, night, name = records_of(config, table.name), day_date(day), f"{table.name}_versions"
+    records, night, name = records_of(config, table.name), day_date(day), f"{table.name}_written"
     if table.settings.time or not records:
         db.execute(f"CREATE OR REPLACE VIEW {name} AS SELECT *, false AS {GONE} FROM {table.name}")
     else:
@@ -66,11 +68,15 @@ def with_history(db: Database, config: Config, table: LoadedTable, day: int, as_
                 CASE WHEN {_NIGHT} > DATE '{min(used, default=night)}' THEN ({_NIGHT} - 1)::TIMESTAMPTZ END AS {TIME}
             FROM ((FROM {table.name} LIMIT 0) UNION ALL BY NAME ({") UNION ALL BY NAME (".join(parts)}))
         """)
+    where = config.items.where if table.name == "items" else None
+    compared = map(column_key, parse_expression(where, "items.where").read_as("VARCHAR", True)) if where else ()
+    written = replace(table, name=name)
+    table = written.respelled(db, f"{table.name}_versions", written.spellings(db, set(compared)))
     db.execute(f"""
-        CREATE OR REPLACE VIEW {name}_now AS FROM {name}
+        CREATE OR REPLACE VIEW {table.name}_now AS FROM {table.name}
         QUALIFY row_number() OVER (PARTITION BY {ID} ORDER BY {TIME} DESC NULLS LAST) = 1 AND NOT {GONE}
     """)
-    return replace(table, name=name)
+    return table
 
 
 def _changes(table: LoadedTable, records: dict[date, Path], night: date) -> str:

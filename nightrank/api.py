@@ -128,13 +128,15 @@ def _checked(source: ConfigLike) -> Iterator[Config]:
     config = load_config(source)
     from nightrank.components.models.catalog import build_models
     from nightrank.components.recall.recall import wanted_channels
+    from nightrank.config.loading import located
     from nightrank.feature_store.streams import streams_of
 
-    build_models(config.models)
-    wanted_channels(config)
-    streams_of(config)
-    with explained(config):
-        yield config
+    with located(source):
+        build_models(config.models)
+        wanted_channels(config)
+        streams_of(config)
+        with explained(config):
+            yield config
 
 
 @contextmanager

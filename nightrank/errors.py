@@ -26,6 +26,12 @@ class ModelError(NightrankError):
 
 def did_you_mean(wrong: str, valid: Iterable[str]) -> str:
     """A sentence naming the nearest valid name, or nothing when none is near."""
-    names = list(valid)
-    near = difflib.get_close_matches(wrong, names, n=1) or [name for name in names if wrong in name]
-    return f' Did you mean "{near[0]}"?' if near else ""
+    folded = {name.casefold(): name for name in valid}
+    wrong = wrong.casefold()[:200]
+    near = difflib.get_close_matches(wrong, folded, n=1) or [name for name in folded if wrong in name]
+    return f' Did you mean "{folded[near[0]]}"?' if near else ""
+
+
+def printable(text: str) -> str:
+    """A user's text for one line of a terminal or a comment: control characters are spelled out."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,14 +1,19 @@
 """The settings that say where the data is and how to read it."""
 
+import codecs
 import re
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from nightrank.config.limits import MAX_COLUMNS
 from nightrank.config.section import Count, Name, Names, Place, Section
 
 ColumnKind = Literal["category", "number", "tags", "date", "ignore"]
+
+EXCEL = "excel"
+"""The `time_format` of a spreadsheet's serial numbers: days since 1899-12-30."""
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -25,13 +30,23 @@ def _moment(value: Any) -> Any:
     return date.fromisoformat(value) if isinstance(value, str) and len(value) == len("2024-03-01") else value
 
 
+def _encoding(name: str) -> str:
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise ValueError(f'"{name}" is not an encoding that Python knows, such as cp1250 or shift_jis.') from None
+    return name
+
+
 class FileFormat(Section):
-    columns: list[str] | None = None
+    columns: Annotated[list[str], Field(max_length=MAX_COLUMNS)] | None = None
     """Column names, for a file with no header."""
     delimiter: Annotated[str, Field(min_length=1, max_length=4)] | None = None
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     time_format: str | None = None
-    """A strptime format, for times that are neither ISO text nor epoch numbers."""
+    """A strptime format, or excel for a spreadsheet's serial numbers."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the numbers themselves do not show it."""
 
 
 class Period(Section):
@@ -112,7 +127,7 @@ class Outcomes(FileFormat):
     key: Annotated[Names, Field(min_length=1)]
     """Columns found in both files."""
     time: str
-    within: Annotated[timedelta, BeforeValidator(_duration)]
+    within: Annotated[timedelta, BeforeValidator(_duration, json_schema_input_type=str)]
     """How long after an impression an outcome still counts."""
 
 

@@ -3,31 +3,24 @@
 import os
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
+from nightrank.config.document import read_document, with_lines
 from nightrank.config.schema import Config
-from nightrank.errors import ConfigError, did_you_mean
+from nightrank.errors import ConfigError, DataError, did_you_mean
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
+SCHEMA_FILE = Path(__file__).with_name("nightrank.schema.json")
+"""The settings as a JSON Schema, for editors."""
+
 _Settings = TypeVar("_Settings", bound=BaseModel)
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that is given twice, where plain YAML would keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is set twice', problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+_MOST_FAULTS = 20
 
 
 def load_config(source: ConfigLike) -> Config:
@@ -37,20 +30,28 @@ def load_config(source: ConfigLike) -> Config:
     if isinstance(source, Mapping):
         return _build(source, Path.cwd())
     path = Path(source)
-    try:
-        with path.open("rb") as stream:
-            settings = yaml.load(stream, _Loader)
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config {path}: {error.strerror}. Name one with -c.") from error
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{path} is not valid YAML: {error}") from error
+    settings = read_document(path)
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} must hold settings, starting with `events:`.")
-    return _build(settings, path.absolute().parent.resolve())
+    with located(path):
+        return _build(settings, path.absolute().parent.resolve())
+
+
+@contextmanager
+def located(source: ConfigLike) -> Iterator[None]:
+    """Add the config's line to an error from any layer. Such a message begins with its key, as in `events.time: …`."""
+    try:
+        yield
+    except (ConfigError, DataError) as error:
+        # In a fault of the data, a lone word such as `events:` names the table and no setting.
+        about_a_setting = isinstance(error, ConfigError) or re.match(r"\w+\.\w+: ", str(error))
+        if about_a_setting and not isinstance(source, Config | Mapping):
+            error.args = (with_lines(Path(source), str(error)),)
+        raise
 
 
 def _build(settings: Mapping[str, Any], root: Path) -> Config:
-    folder_name = re.sub(r"[^\w .-]", "_", root.name).strip(" .-") or "nightrank"
+    folder_name = re.sub(r"[^\w .-]", "_", root.name).strip(" .-")[:200] or "nightrank"
     return parse_settings(Config, {"name": folder_name, **settings, "root": root})
 
 
@@ -59,22 +60,54 @@ def parse_settings(schema: type[_Settings], settings: Mapping[str, Any], place: 
     try:
         return schema.model_validate(settings)
     except ValidationError as error:
-        raise ConfigError("\n".join(_explain(schema, fault, place) for fault in error.errors())) from None
+        complaints: dict[str, list[str]] = {}
+        for fault in error.errors()[:_MOST_FAULTS]:
+            parts = _key_of(fault, settings)
+            key = ".".join(str(part) for part in (place, *parts) if part != "")
+            complaints.setdefault(key, []).append(_complaint(schema, fault, parts))
+        lines = (f"{key}: {_either(each)}" if key else _either(each) for key, each in complaints.items())
+        raise ConfigError("\n".join(lines)) from None
 
 
-def _explain(schema: type[BaseModel], fault: Mapping[str, Any], place: str) -> str:
-    key = ".".join(str(part) for part in (place, *fault["loc"]) if part != "")
+def _key_of(fault: Mapping[str, Any], value: Any) -> list[Any]:
+    """pydantic's location, without the names that it gives to the branches of a union."""
+    parts = []
+    for part in fault["loc"]:
+        if (isinstance(value, Mapping) and part in value) or (isinstance(value, list) and isinstance(part, int)):
+            parts.append(part)
+            value = value[part]  # type: ignore[index]
+    return [*parts, fault["loc"][-1]] if fault["type"] == "missing" else parts
+
+
+def _complaint(schema: type[BaseModel], fault: Mapping[str, Any], parts: Sequence[Any]) -> str:
     if fault["type"] == "extra_forbidden":
-        *parents, wrong = fault["loc"]
-        return f"{key}: no such setting.{did_you_mean(str(wrong), _settings_under(schema, parents))}"
+        *parents, wrong = (part for part in parts if isinstance(part, str))
+        every = _keys(schema)
+        under = "".join(f"{parent}." for parent in parents)
+        beside = [key[len(under) :] for key in every if key.startswith(under) and "." not in key[len(under) :]]
+        elsewhere = [key for key in every if key.endswith(f".{wrong}") or key == wrong]
+        advice = f' Did you mean "{elsewhere[0]}"?' if len(elsewhere) == 1 else did_you_mean(wrong, beside)
+        return f"no such setting.{advice or ' There are: ' + ', '.join(beside) + '.'}"
     if fault["type"] == "missing":
-        return f"{key}: this setting is required."
-    message = str(fault["msg"]).removeprefix("Value error, ")
-    return f"{key}: {message}" if key else message
+        return "this setting is required."
+    if fault["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
+        return f"{fault['msg']}.{did_you_mean(str(fault['input']), choices)}"
+    if fault["type"] == "model_type":
+        return "Input should be a section of settings, each as `key: value`"
+    return str(fault["msg"]).removeprefix("Value error, ")
 
 
-def _settings_under(schema: type[BaseModel], parents: list[str]) -> list[str]:
-    for parent in parents:
-        annotation = schema.model_fields[parent].annotation
-        schema = typing.cast(type[BaseModel], (*typing.get_args(annotation), annotation)[0])
-    return list(schema.model_fields)
+def _either(complaints: list[str]) -> str:
+    first, *others = dict.fromkeys(complaints)
+    return ", or ".join([first, *(each.removeprefix("Input should be ") for each in others)])
+
+
+def _keys(annotation: Any) -> list[str]:
+    """Every dotted key below a type."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for each in typing.get_args(annotation) for key in _keys(each)]
+    fields = {
+        field.alias or name: field.annotation for name, field in annotation.model_fields.items() if name != "root"
+    }
+    return [*fields, *(f"{name}.{key}" for name, kind in fields.items() for key in _keys(kind))]

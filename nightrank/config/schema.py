@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from nightrank.config.inputs import Blocked, Events, Feature, Items, Outcomes, Source, Users
+from nightrank.config.limits import MAX_TOP_N
 from nightrank.config.operations import Experiment, Retention, Schedule
 from nightrank.config.section import Name, Names, Place, Section, Share
 from nightrank.environment import available_cores
@@ -20,19 +21,23 @@ POSITIVE = "positive"
 
 
 class Ranking(Section):
-    top_n: Annotated[int, Field(ge=1, le=10_000)] = 50
+    top_n: Annotated[int, Field(ge=1, le=MAX_TOP_N)] = 50
     exclude_seen: bool | list[str] = True
     """Leave out items on which the user already has a positive event, or an event of one of these kinds."""
     horizon_days: Annotated[int, Field(ge=1, le=365)] = 1
     """How far ahead the lists should be good for."""
     mode: Literal["recall", "catalogue"] = "recall"
     """Rank recalled candidates with pair features, or the whole catalogue exactly without them."""
-    context: dict[str, str] = {}
+    context: dict[str, Annotated[str, WithJsonSchema({"type": ["string", "number"]})]] = {}
     """Context values to rank for. Default: the user's usual value, else the most common."""
     inactive_days: Annotated[int, Field(ge=1)] | None = None
     """Leave out items whose last event is older than this."""
     blocked: Annotated[
-        Blocked | None, BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)
+        Blocked | None,
+        BeforeValidator(
+            lambda value: {"path": value} if isinstance(value, str) else value,
+            json_schema_input_type=Blocked | str | None,
+        ),
     ] = None
     """A file of user-item pairs never to list."""
     max_per: Annotated[dict[str, Annotated[int, Field(ge=1)]], Field(max_length=1)] = {}
@@ -42,7 +47,7 @@ class Ranking(Section):
 class Recall(Section):
     channels: Names | None = None
     """Default: every channel that suits the log. Trending always runs, because it fills the lists."""
-    per_channel: Annotated[int, Field(ge=1, le=10_000)] = 60
+    per_channel: Annotated[int, Field(ge=1, le=MAX_TOP_N)] = 60
     """Candidates that each channel proposes to a user; never fewer than `top_n`."""
     refit_days: Annotated[int, Field(ge=1)] | None = None
     """The calendar on which learned channels are refitted. Default: 7 over the days in a training window."""
@@ -179,30 +184,35 @@ class Config(Section):
     def _sections_agree(self) -> Self:
         events = self.events
         for column in self.ranking.context.keys() - set(self.context_columns):
-            raise ValueError(f'ranking.context: "{column}" is not listed in events.context.')
+            nearest = did_you_mean(column, self.context_columns)
+            raise ValueError(f'ranking.context: "{column}" is not listed in events.context.{nearest}')
         for column in set(events.context) & {str(events.label), events.user, events.item, events.time}:
             raise ValueError(f'events.context: "{column}" is already the user, item, time or label.')
         if self.outcomes and events.label:
-            raise ValueError("outcomes takes the place of events.label. Remove one of them.")
+            raise ValueError("outcomes: it takes the place of events.label. Remove one of them.")
         if events.position and not self.labelled:
-            raise ValueError("events.position needs impressions: set events.label or outcomes too.")
+            raise ValueError("events.position: it needs impressions: set events.label or outcomes too.")
         names_kinds = isinstance(events.label, list) or isinstance(self.ranking.exclude_seen, list)
         if names_kinds and not (events.kind or self.sources):
-            raise ValueError("events.label or ranking.exclude_seen lists kinds, so events.kind or sources is needed.")
-        for names in ([source.kind for source in self.sources], [feature.name for feature in self.features]):
+            key = "events.label" if isinstance(events.label, list) else "ranking.exclude_seen"
+            raise ValueError(f"{key}: it lists kinds, so events.kind or sources is needed.")
+        for key, names in (("sources", [s.kind for s in self.sources]), ("features", [f.name for f in self.features])):
             for name in {name for name in names if names.count(name) > 1}:
-                raise ValueError(f'sources and features need names of their own, and "{name}" is used twice.')
+                raise ValueError(f'{key}: each needs a name of its own, and "{name}" is used twice.')
         if (self.executor == "dask") != (self.dask_address is not None):
-            raise ValueError("executor: dask and dask_address go together.")
+            key = "dask_address" if self.dask_address else "executor"
+            raise ValueError(f"{key}: `executor: dask` and dask_address go together.")
         arms = ["trending", *(model.name for model in self.models)]
         if self.experiment and self.experiment.arm not in arms:
-            raise ValueError(f"experiment.arm must be one of: {', '.join(arms)}.")
+            raise ValueError(
+                f"experiment.arm: it must be one of {', '.join(arms)}.{did_you_mean(self.experiment.arm, arms)}"
+            )
         if self.ranking.max_per and self.items.path is None:
-            raise ValueError("ranking.max_per names an item attribute, so items.path is needed too.")
+            raise ValueError("ranking.max_per: it names an item attribute, so items.path is needed too.")
         tables = {"events": events.path, "users": self.users, "items": self.items.path}
-        for table in [each.table for each in self.validation.expectations] + [each.table for each in self.features]:
-            if tables[table] is None:
-                raise ValueError(f"An expectation or a feature names the {table} table, and there is none.")
+        for key, entries in (("validation.expectations", self.validation.expectations), ("features", self.features)):
+            for table in (each.table for each in entries if tables[each.table] is None):
+                raise ValueError(f'{key}: there is no "{table}" table.')
         return self
 
     @property

@@ -15,7 +15,12 @@ def _without_secrets(place: str) -> str:
 Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=200)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str | int]
+    ),
+]
 Place = Annotated[str, AfterValidator(_without_secrets)]
 """A path relative to the config, or a URL that fsspec opens."""
 
