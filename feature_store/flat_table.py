@@ -91,7 +91,7 @@ def read_tables(
 
 
 def _spelled_alike(db: Database, tables: list[LoadedTable], given: Mapping[str, ColumnKind]) -> list[LoadedTable]:
-    """The files' text is judged together, so that no two are read with different date orders or decimal marks."""
+    """The files' text is judged together, so that they are read with one date order and one decimal mark."""
     texts = {
         name: kind for name, kind in tables[0].types.items() if all(each.types.get(name) == kind for each in tables)
     }

@@ -78,8 +78,14 @@ class SourceFile:
         if self.layout is None:
             return [SetAside(row + 1, reason) for row, reason in sorted(faulty_rows.items())]
         records = db.execute("""
-            SELECT line, min(error_message), bool_and(trim(csv_line) = ''),
-                bool_or(error_type IN ('UNQUOTED VALUE', 'LINE SIZE OVER MAXIMUM') AND trim(csv_line, chr(10)) LIKE '%' || chr(10) || '%')
+            SELECT
+                line,
+                min(error_message),
+                bool_and(trim(csv_line) = ''),
+                bool_or(
+                    error_type IN ('UNQUOTED VALUE', 'LINE SIZE OVER MAXIMUM')
+                    AND contains(trim(csv_line, chr(10)), chr(10))
+                ) AS runs_on
             FROM reject_errors GROUP BY line
         """).fetchall()
         if not records and not faulty_rows:
@@ -152,12 +158,9 @@ def open_source(
     """
     name = display_name(config, path)
     db.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
-    with tempfile.TemporaryDirectory(dir=config.workspace_path / "scratch") as scratch:
+    with _fetched(config, path) as (local, scratch):
         with reading(name):
-            local = path if isinstance(path, Path) else Path(scratch, path.name)
-            if not isinstance(path, Path):
-                path.fs.get_file(path.path, str(local))
-            source = _open(db, local, name, form, needed, Path(scratch))
+            source = _open(db, local, name, form, needed, scratch)
         for column, setting in needed.items():
             if source and column_key(column) not in source.types:
                 names = source.spellings.values()
@@ -171,6 +174,27 @@ def open_source(
             if "No space left" in str(error):
                 raise
             raise DataError(f"{name} cannot be read: {first_line(error)}") from error
+
+
+def first_record(config: Config, path: Location, form: FileFormat) -> list[str]:
+    """What would be taken for the header of a delimited file, though it may be a row."""
+    if (_PARQUET | _JSON | _WORKBOOKS) & set(_suffixes(path)):
+        return []
+    with _fetched(config, path) as (local, scratch), reading(display_name(config, path)):
+        layout = read_layout(local, form, [], scratch)
+    return [name.strip() for name in layout.names] if layout else []
+
+
+@contextmanager
+def _fetched(config: Config, path: Location) -> Iterator[tuple[Path, Path]]:
+    """The file on this machine, and a scratch folder."""
+    with tempfile.TemporaryDirectory(dir=config.workspace_path / "scratch") as scratch:
+        local = path if isinstance(path, Path) else Path(scratch, "fetched", path.name)
+        if not isinstance(path, Path):
+            local.parent.mkdir()
+            with reading(str(path)):
+                path.fs.get_file(path.path, str(local))
+        yield local, Path(scratch)
 
 
 @contextmanager

@@ -123,8 +123,8 @@ def _check_cells(db: Database, table: str, types: dict[str, str]) -> None:
         [(most, longest)] = db.execute(f"SELECT max({values}), max({size}) FROM {table}").fetchall()
         if (most or 0) > MAX_CELL_VALUES or (longest or 0) > MAX_LINE_BYTES:
             raise DataError(
-                f"{_place(column)} has a cell past the limit of {MAX_CELL_VALUES:,} values and {MAX_LINE_BYTES:,} bytes. "
-                "Shorten it, or give the column the type `ignore`."
+                f"{_place(column)} has a cell past the limit of {MAX_CELL_VALUES:,} values and "
+                f"{MAX_LINE_BYTES:,} bytes. Shorten it, or give the column the type `ignore`."
             )
 
 

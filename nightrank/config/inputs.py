@@ -89,7 +89,12 @@ class SideTable(FileFormat):
     """Default: the name of the events' column."""
     time: str | None = None
     """When each row became true. With it, an id may have a row for each change."""
-    types: dict[str, ColumnKind] = {}
+    types: Annotated[
+        dict[str, ColumnKind],
+        BeforeValidator(
+            lambda value: {} if value is None else value, json_schema_input_type=dict[str, ColumnKind] | None
+        ),
+    ] = {}
     """Overrides the kind that is read from a column's values."""
 
 
