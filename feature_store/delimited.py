@@ -10,10 +10,11 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from nightrank.config.inputs import FileFormat
 from nightrank.config.limits import MAX_LINE_BYTES
@@ -93,21 +94,24 @@ def _first_full_line(splits: list[_Split]) -> _Split:
 
 
 def physical_lines(
-    layout: Layout, broken: Collection[int], rows: Collection[int]
+    layout: Layout, broken: Mapping[int, bool], rows: Collection[int], name: str
 ) -> tuple[dict[int, int], dict[int, int]]:
     """The lines on which DuckDB's `broken` records, and its good `rows` (from 0), begin.
 
     Neither is a line number already: DuckDB skips blank lines, and a quoted field may span lines.
+    `broken` says whether a quote is at fault. If such a record runs on, it has swallowed good rows.
     """
     broken_at: dict[int, int] = {}
     row_at: dict[int, int] = {}
-    with _open_text(layout.path) as text:
+    with _open_text(layout.path) as text, suppress(csv.Error):
         above = max(layout.skip - 1, 0)
-        reader = _records(itertools.islice(text, above, None), layout.delimiter)
+        reader: Any = _records(itertools.islice(text, above, None), layout.delimiter)
         if layout.skip:
             next(reader)
-        line, row = above + reader.line_num + 1, 0  # type: ignore[attr-defined]
+        line, row = above + reader.line_num + 1, 0
         for record, fields in enumerate(reader, layout.skip + 1):
+            if broken.get(record) and above + reader.line_num > line:
+                break
             if record in broken:
                 broken_at[record] = line
             elif fields:
@@ -115,9 +119,11 @@ def physical_lines(
                     row_at[row] = line
                 row += 1
             if len(broken_at) == len(broken) and len(row_at) == len(rows):
-                break
-            line = above + reader.line_num + 1  # type: ignore[attr-defined]
-    return broken_at, row_at
+                return broken_at, row_at
+            line = above + reader.line_num + 1
+        else:
+            return broken_at, row_at
+    raise DataError(f"{name}, line {line}: a quote is not closed, so the lines after it would be lost.")
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

@@ -96,10 +96,10 @@ def _spelled_alike(db: Database, tables: list[LoadedTable], given: Mapping[str, 
         name: kind for name, kind in tables[0].types.items() if all(each.types.get(name) == kind for each in tables)
     }
     columns = "".join(f"{identifier(name)}, " for name in texts)
-    db.execute(
-        f"CREATE OR REPLACE VIEW flat AS {' UNION ALL '.join(f'SELECT {columns} 0 FROM {each.name}' for each in tables)}"
-    )
+    selects = (f"SELECT {columns} 0 FROM {each.name}" for each in tables)
+    db.execute(f"CREATE OR REPLACE VIEW flat AS {' UNION ALL '.join(selects)}")
     together = LoadedTable("flat", SideTable(types=dict(given)), "", texts, any(each.decimal_comma for each in tables))
+    together.check_cells(db)
     spellings = together.spellings(db)
     return [each.respelled(db, f"{each.name}_plain", spellings) for each in tables]
 

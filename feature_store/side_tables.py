@@ -7,6 +7,7 @@ import duckdb
 
 from nightrank.config import Config
 from nightrank.config.inputs import FileFormat, SideTable
+from nightrank.config.limits import MAX_CELL_VALUES, MAX_LINE_BYTES
 from nightrank.days import day_date
 from nightrank.errors import ConfigError, DataError
 from nightrank.feature_store.casts import as_any_text, as_text, as_time, is_number, is_plausible
@@ -37,6 +38,23 @@ class LoadedTable:
     @property
     def integer_ids(self) -> bool:
         return is_number(self.types[self.id_column])
+
+    def check_cells(self, db: Database) -> None:
+        ignored = {column_key(column) for column, kind in self.settings.types.items() if kind == "ignore"}
+        for column, kind in self.types.items():
+            if column in ignored or not (kind == "VARCHAR" or kind.endswith("]")):
+                continue
+            sql = identifier(column)
+            size, values = ("0", f"len({sql})")
+            if kind == "VARCHAR":
+                size = f"strlen({sql})"
+                values = f"if({size} < {MAX_CELL_VALUES}, 1, 1 + {size} - strlen(translate({sql}, '|,;', '')))"
+            [(most, longest)] = db.execute(f"SELECT max({values}), max({size}) FROM {self.name}").fetchall()
+            if (most or 0) > MAX_CELL_VALUES or (longest or 0) > MAX_LINE_BYTES:
+                raise DataError(
+                    f'The column "{column}" has a cell past the limit of {MAX_CELL_VALUES:,} values and '
+                    f"{MAX_LINE_BYTES:,} bytes. Shorten it, or give the column the type `ignore`."
+                )
 
     def spellings(self, db: Database, verbatim: Collection[str] = ()) -> dict[str, str]:
         structural = (self.id_column, column_key(self.settings.time or ""))
@@ -127,7 +145,9 @@ def _load_table(
         for (written,) in db.execute(f"SELECT {column} FROM {name} WHERE {TIME} IS NULL LIMIT 1").fetchall():
             raise DataError(f'{name}.time: "{written or ""}" cannot be read as a time. Set {name}.time_format.')
         db.execute(f"DELETE FROM {name} WHERE {TIME}::DATE >= ?", [day_date(before)])
-    return LoadedTable(name, settings, column_key(id_column), types, decimal_comma)
+    table = LoadedTable(name, settings, column_key(id_column), types, decimal_comma)
+    table.check_cells(db)
+    return table
 
 
 def _load_blocked(db: Database, config: Config) -> None:

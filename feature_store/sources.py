@@ -82,19 +82,13 @@ class SourceFile:
                 line,
                 min(error_message),
                 bool_and(trim(csv_line) = ''),
-                bool_or(
-                    error_type IN ('UNQUOTED VALUE', 'LINE SIZE OVER MAXIMUM')
-                    AND contains(trim(csv_line, chr(10)), chr(10))
-                ) AS runs_on
+                bool_or(error_type IN ('UNQUOTED VALUE', 'LINE SIZE OVER MAXIMUM')) AS misquoted
             FROM reject_errors GROUP BY line
         """).fetchall()
         if not records and not faulty_rows:
             return []
-        for line in sorted(line for line, _, _, runs_on in records if runs_on):
-            raise DataError(
-                f"{self.name}, near line {line}: a quote is not closed, so the lines after it would be lost."
-            )
-        broken_at, row_at = physical_lines(self.layout, {record[0] for record in records}, faulty_rows)
+        broken = {line: misquoted for line, _, _, misquoted in records}
+        broken_at, row_at = physical_lines(self.layout, broken, faulty_rows, self.name)
         found = [SetAside(broken_at.get(line, line), reason) for line, reason, blank, _ in records if not blank]
         found += [SetAside(row_at.get(row, row + 1), reason) for row, reason in faulty_rows.items()]
         return sorted(found, key=lambda row: row.line)

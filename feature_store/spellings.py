@@ -9,7 +9,6 @@ from collections.abc import Collection
 from typing import Literal
 
 from nightrank.config.inputs import SideTable
-from nightrank.config.limits import MAX_CELL_VALUES, MAX_LINE_BYTES
 from nightrank.errors import DataError, printable
 from nightrank.feature_store.casts import as_number, as_text, as_time
 from nightrank.feature_store.database import Database, identifier, literal
@@ -87,7 +86,6 @@ def plain_spellings(
     """
     kinds = {column_key(column): kind for column, kind in settings.types.items()}
     used = {column: kind for column, kind in types.items() if kinds.get(column) != "ignore"}
-    _check_cells(db, table, used)
     plain, numerals = {}, {}
     for column in (column for column in used if used[column] == "VARCHAR" and column not in verbatim):
         kind, sql = kinds.get(column), as_text(identifier(column))
@@ -108,24 +106,6 @@ def plain_spellings(
                 numerals[column] = sql
     declared = {column for column in numerals if kinds.get(column)}
     return plain | _with_decimal_points(db, table, numerals, declared, settings.decimal, semicolons)
-
-
-def _check_cells(db: Database, table: str, types: dict[str, str]) -> None:
-    for column, kind in types.items():
-        sql, size = identifier(column), "0"
-        if kind.endswith("]"):
-            values = f"len({sql})"
-        elif kind == "VARCHAR":
-            size = f"strlen({sql})"
-            values = f"if({size} < {MAX_CELL_VALUES}, 1, 1 + {size} - strlen(translate({sql}, '|,;', '')))"
-        else:
-            continue
-        [(most, longest)] = db.execute(f"SELECT max({values}), max({size}) FROM {table}").fetchall()
-        if (most or 0) > MAX_CELL_VALUES or (longest or 0) > MAX_LINE_BYTES:
-            raise DataError(
-                f"{_place(column)} has a cell past the limit of {MAX_CELL_VALUES:,} values and "
-                f"{MAX_LINE_BYTES:,} bytes. Shorten it, or give the column the type `ignore`."
-            )
 
 
 def _require_a_date(db: Database, table: str, column: str, time_format: str | None) -> None:

@@ -219,13 +219,16 @@ def _propose_table(
         time = versions[0]
         section["time"] = Setting(time.name, "ids repeat, so each row is true from this time")
 
-    loaded = LoadedTable(table.table, SideTable(time=time and time.name), key.key, column_types(table.db, table.table))
+    loaded = LoadedTable(
+        table.table, SideTable(time=time.name if time else None), key.key, column_types(table.db, table.table)
+    )
     loaded = replace(loaded, decimal_comma=table.decimal_comma)
     kinds: dict[str, ColumnKind] = {}
     doubts = {}
     for each in (each for each in table.columns if each not in (key, time)):
         alone = replace(loaded, types={each.key: loaded.types[each.key]})
         try:
+            alone.check_cells(table.db)
             plain = alone.respelled(table.db, "plain", alone.spellings(table.db))
             kinds |= {attribute.name: attribute.kind for attribute in type_attributes(table.db, plain)}
         except DataError as error:

@@ -75,7 +75,7 @@ def _key_of(fault: Mapping[str, Any], value: Any) -> list[Any]:
     for part in fault["loc"]:
         if (isinstance(value, Mapping) and part in value) or (isinstance(value, list) and isinstance(part, int)):
             parts.append(part)
-            value = value[part]  # type: ignore[index]
+            value = value[part]
     return [*parts, fault["loc"][-1]] if fault["type"] == "missing" else parts
 
 
