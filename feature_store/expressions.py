@@ -12,6 +12,7 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
+from nightrank.config.limits import MAX_EXPRESSION_COLUMNS
 from nightrank.errors import ConfigError
 from nightrank.feature_store.casts import as_number, as_text
 from nightrank.feature_store.database import Database, first_line, identifier
@@ -69,12 +70,12 @@ def parse_expression(text: str, setting: str) -> Expression:
     try:
         trees = sqlglot.parse(text, dialect="duckdb")
     except sqlglot.errors.SqlglotError as error:
-        raise ConfigError(f'{setting}: "{text}" is not an SQL expression. {first_line(error)}') from error
-    except RecursionError:
-        raise ConfigError(f"{setting}: the expression is nested too deeply.") from None
+        raise ConfigError(f'{setting}: "{text[:200]}" is not an SQL expression. {first_line(error)}') from error
     tree = trees[0]
     if len(trees) > 1 or not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.AggFunc, exp.Window):
         raise ConfigError(f'{setting}: "{text}" must be one expression over a single row.')
+    if sum(1 for _ in tree.find_all(exp.Column)) > MAX_EXPRESSION_COLUMNS:
+        raise ConfigError(f"{setting}: it may mention columns {MAX_EXPRESSION_COLUMNS} times at most. Use IN (…).")
     return Expression(setting, tree)  # type: ignore[arg-type]
 
 

@@ -72,6 +72,12 @@ def time_column(sample: Sample, taken: Collection[Column | None]) -> Column | No
         for each in sample.columns
         if each.dated and each not in taken and (sample.headless or not each.numeric or _TIMED.search(each.words))
     ]
+    # With no readable one, a lone column named like a time leads to the question of its format.
+    if (
+        not found
+        and len(timed := [each for each in sample.columns if each not in taken and _TIMED.search(each.words)]) == 1
+    ):
+        return timed[0]
     finest = max(found, key=lambda each: each.distinct, default=None)
     for other in (each for each in found if finest and each is not finest):
         assert finest is not None

@@ -125,10 +125,8 @@ def _describe(
     time = as_time("written", sql_type, form.time_format)
     year_last = f"regexp_matches(value, {literal(YEAR_LAST)})"
     [(example, distinct, labels, binary, numeric, dated, words)] = db.execute(f"""
-        WITH counted AS (
-            SELECT {identifier(key)} AS written, {as_text("written", sql_type)} AS value, count(*) AS rows
-            FROM {table} GROUP BY ALL HAVING value NOT NULL
-        ),
+        WITH grouped (written, rows) AS (SELECT {identifier(key)}, count(*) FROM {table} GROUP BY ALL),
+        counted AS (SELECT *, {as_text("written", sql_type)} AS value FROM grouped WHERE value NOT NULL),
         common AS (FROM counted ORDER BY rows DESC, md5(value) LIMIT {_GLANCE})
         SELECT
             arg_max(value, (rows, value)),

@@ -122,8 +122,9 @@ def _without_unit(db: Database, table: str, sql: str) -> str | None:
     """If the quantities share one unit or currency. 5 kg beside 500 g is left as it is, and so is 3D."""
     pattern = literal(f"^{_QUANTITY}$")
     units = db.execute(f"""
-        SELECT regexp_replace({sql}, {pattern}, '\\2\\4') AS unit, bool_or(regexp_matches({sql}, '\\d[A-Z]$'))
-        FROM {table} WHERE regexp_matches({sql}, {pattern}) AND unit <> '' GROUP BY unit LIMIT 2
+        WITH cells (cell) AS (SELECT {sql} FROM {table})
+        SELECT regexp_replace(cell, {pattern}, '\\2\\4') AS unit, bool_or(regexp_matches(cell, '\\d[A-Z]$'))
+        FROM cells WHERE regexp_matches(cell, {pattern}) AND unit <> '' GROUP BY unit LIMIT 2
     """).fetchall()
     if len(units) != 1 or units[0][1] or _share(db, table, sql, _QUANTITY) < _MOST:
         return None

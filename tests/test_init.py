@@ -66,8 +66,8 @@ def test_an_impression_log_with_tables():
         query=[f"what is number {n}" for n in range(ROWS)],
         day=lambda rows: rows.seen_at.dt.date,
     ).to_csv("log.csv", sep=";", index=False)
-    items = pd.DataFrame({"id": range(500, 800), "price": "4 €", "total_clicks": range(300)})
-    items.assign(title=items.id.map("The item called {}".format)).to_parquet("items.parquet")
+    items = pd.DataFrame({"sku": range(500, 800), "price": "4 €", "total_clicks": range(300)})
+    items.assign(title=items.sku.map("The item called {}".format)).to_parquet("items.parquet")
     config = init("log.csv", "--items", "items.parquet", config="project/videos.yaml")
     Path("project/videos.yaml").rename("nightrank.yaml")
 
@@ -80,7 +80,7 @@ def test_an_impression_log_with_tables():
     )
     assert (events.label, events.context, events.position) == ("clicked", ["device"], "slot")
     assert (config.items.id, config.items.types, config.ranking.exclude_seen) == (
-        "id",
+        "sku",
         {"total_clicks": "ignore"},
         True,
     )

@@ -68,9 +68,14 @@ def test_a_config_past_a_limit_is_refused(tmp_path, text, message):
     assert message in done.stderr
 
 
-def test_an_expression_nested_too_deeply_is_refused(tmp_path, inputs_of):
-    with pytest.raises(nightrank.ConfigError, match="nested too deeply"):
-        inputs_of(text_project(tmp_path, LOG, events={"where": "(" * 5000 + "user" + ")" * 5000}))
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [("(" * 5000 + "user" + ")" * 5000, "depth"), (" OR ".join(["user = 1"] * 5000), "500 times")],
+    ids=["deep", "long"],
+)
+def test_an_expression_past_a_limit_is_refused(tmp_path, inputs_of, where, message):
+    with pytest.raises(nightrank.ConfigError, match=message):
+        inputs_of(text_project(tmp_path, LOG, events={"where": where}))
 
 
 def test_input_at_the_limits_is_read(tmp_path, inputs_of):

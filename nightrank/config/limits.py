@@ -5,6 +5,8 @@ MAX_LINE_BYTES = 2_000_000
 MAX_COLUMNS = 10_000
 MAX_CELL_VALUES = 10_000
 MAX_TOP_N = 10_000
+MAX_EXPRESSION_COLUMNS = 500
+"""Mentions of a column in one SQL expression."""
 MAX_CONFIG_BYTES = 1_000_000
 """With every YAML alias written out."""
 MAX_CONFIG_DEPTH = 20
