@@ -147,7 +147,7 @@ def _parse(
             SELECT
                 *,
                 CASE
-                    WHEN wanted IS NULL THEN '`where` cannot read a value'
+                    WHEN wanted IS NULL THEN '`where` cannot read a value (decimal commas need `decimal`)'
                     WHEN written_time IS NULL THEN 'the time is empty'
                     WHEN time IS NULL AND try_cast(replace(written_time, ',', '.') AS DOUBLE) {SERIAL_DAYS}
                         THEN 'the time cannot be read; for spreadsheet serial numbers, set `time_format: excel`'

@@ -12,6 +12,7 @@ from nightrank.feature_store.casts import as_label, as_number, as_text, as_time,
 from nightrank.feature_store.database import Database, column_types, identifier, literal
 from nightrank.feature_store.sources import find_files, first_record, open_source
 from nightrank.feature_store.spellings import YEAR_LAST, date_order, year_first
+from nightrank.feature_store.stray_rows import drop_stray_rows
 
 _ROWS = 1_000_000
 _FILES = 60
@@ -99,6 +100,7 @@ def read_sample(db: Database, config: Config, table: str, path: str, form: FileF
             parts.append(f"{table}{len(parts)}")
             if table == "events":
                 db.execute(f"CREATE OR REPLACE TEMP TABLE {parts[-1]} AS FROM {source.relation} LIMIT {_ROWS}")
+                drop_stray_rows(db, parts[-1], list(source.types), source.decimal_comma, source.name)
             else:
                 source.load_whole(db, parts[-1])
         spellings, decimal_comma = source.spellings | spellings, decimal_comma or source.decimal_comma

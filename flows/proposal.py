@@ -267,7 +267,7 @@ def _propose_ranking(draft: Draft, log: _Log, positive: str) -> None:
         SELECT 1 - count(DISTINCT (known.user, item)) / count(*), (SELECT median(gap) FROM gaps) FROM known
     """).fetchall()
     if repeats is None or not repeats >= 0:
-        raise ConfigError("No row with a user, an item and a time is a positive. Check --label.")
+        raise ConfigError("No row with a user, an item and a time is a positive. Check those columns, and --label.")
     section = draft.section("ranking")
     section["top_n"] = Setting(50)
     section["exclude_seen"] = Setting(repeats < _REPEATS, f"{repeats:.0%} of positives repeat an earlier day's")
