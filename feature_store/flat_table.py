@@ -21,7 +21,7 @@ from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.frame import Frame, coded
 from nightrank.feature_store.libsvm import is_libsvm, parse_libsvm
 from nightrank.feature_store.side_tables import LoadedTable
-from nightrank.feature_store.sources import open_source, reading
+from nightrank.feature_store.sources import is_delimited, open_source, reading
 from nightrank.feature_store.text_files import first_lines
 
 Kind = ColumnKind | Literal["code"]
@@ -144,6 +144,8 @@ def frame_of(db: Database, table: LoadedTable, kinds: Mapping[str, Kind]) -> Fra
 
 def _form_of(path: Path) -> FileFormat:
     """Told from the first line: libsvm's pairs, Criteo's 40 fields, or else a header."""
+    if not is_delimited(path):
+        return FileFormat()
     with reading(path.name):
         first = next((line for line in first_lines(path) if line.strip() and line[0] != "#"), "")
     if is_libsvm(first):

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from nightrank.config import Config
 from nightrank.errors import DataError
 from nightrank.feature_store.database import Database, literal
-from nightrank.feature_store.sources import reading
+from nightrank.feature_store.sources import is_delimited, reading
 from nightrank.feature_store.text_files import as_utf8
 from nightrank.files import write_text
 
@@ -57,12 +57,15 @@ def _path(config: Config) -> Path:
 
 def read_ids(path: Path) -> set[str]:
     """One id a line. A table is refused: its rows would match no user, and nobody would be erased."""
+    table = DataError(f"{path} is a table. Give one id a line, in double quotes if it holds a comma or a semicolon.")
+    if not is_delimited(path):
+        raise table
     with reading(str(path)), tempfile.TemporaryDirectory() as scratch:
         text = as_utf8(path, None, Path(scratch)).read_text(encoding="utf-8-sig")
     lines = [line for line in (line.strip(" \t,;") for line in text.split("\n")) if line]
     quoted = [re.fullmatch(r'"((?:[^"]|"")*)"', line) for line in lines]
-    rows = [line for line, whole in zip(lines, quoted, strict=True) if not whole and re.search(r"[,;\t]|^[{[]", line)]
-    if len(rows) > len(lines) / 2 or text.startswith("PAR1"):
-        raise DataError(f"{path} is a table. Give one id a line, in double quotes if it holds a comma or a semicolon.")
+    rows = [line for line, whole in zip(lines, quoted, strict=True) if not whole and re.search(r"[,;\t]", line)]
+    if len(rows) > len(lines) / 2:
+        raise table
     ids = (whole[1].replace('""', '"') if whole else line for line, whole in zip(lines, quoted, strict=True))
     return {each.strip() for each in ids} - {""}

@@ -170,9 +170,13 @@ def open_source(
             raise DataError(f"{name} cannot be read: {first_line(error)}") from error
 
 
+def is_delimited(path: Location) -> bool:
+    return not (_PARQUET | _JSON | _WORKBOOKS) & set(_suffixes(path))
+
+
 def first_record(config: Config, path: Location, form: FileFormat) -> list[str]:
     """What would be taken for the header of a delimited file, though it may be a row."""
-    if (_PARQUET | _JSON | _WORKBOOKS) & set(_suffixes(path)):
+    if not is_delimited(path):
         return []
     with _fetched(config, path) as (local, scratch), reading(display_name(config, path)):
         layout = read_layout(local, form, [], scratch)

@@ -52,7 +52,7 @@ def _encoding_of(sample: bytes, name: str) -> str:
     possible = {encoding for reading in readings for encoding in reading.could_be_from_charset}
     for encoding in (each for each in (["utf_16"] if wide else _ENCODINGS) if each in possible):
         return encoding
-    raise DataError(f"{name} is not UTF-8, UTF-16 with a BOM, or Windows-1252 text. Set `encoding`.")
+    raise DataError(f"{name} is not UTF-8, UTF-16 with a BOM, or Windows-1252 text. Save it so, or set `encoding`.")
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
