@@ -1,5 +1,6 @@
 """From a file's bytes to the UTF-8 lines that DuckDB reads, whatever its compression, encoding and line ends."""
 
+import codecs
 import itertools
 import os
 import shutil
@@ -16,6 +17,7 @@ from nightrank.errors import DataError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BLOCK = 2**20
+_LONGEST_WORD = 1000
 
 
 def as_utf8(path: Path, encoding: str | None, scratch: Path) -> Path:
@@ -46,7 +48,7 @@ def first_lines(path: Path) -> list[str]:
 
 def _encoding_of(sample: bytes, name: str) -> str:
     """Of the encodings that can decode it, the strictest: nearly any bytes are valid Windows-1252."""
-    wide = sample.count(b"\0") > len(sample) / 8
+    wide = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or sample.count(b"\0") > len(sample) / 8
     sample = sample[:_BLOCK] if wide else sample
     readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
     possible = {encoding for reading in readings for encoding in reading.could_be_from_charset}
@@ -65,4 +67,9 @@ def _blocks(path: Path) -> Iterator[bytes]:
                 earlier = sum(each.count(b"\n") for each in itertools.islice(_blocks(path), number))
                 line = 1 + earlier + block.count(b"\n")
                 raise DataError(f"{path.name}, line {line}: the limit for a line is {MAX_LINE_BYTES:,} bytes.")
+            # Where lines end in a bare CR, the read stopped anywhere. A block must not end inside a character.
+            for _ in range(_LONGEST_WORD):
+                if rest[-1:].isascii() or not (more := stream.read(1)):
+                    break
+                rest += more
             yield block + rest

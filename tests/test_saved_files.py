@@ -212,6 +212,13 @@ def test_an_encoding_or_a_line_end_that_shows_late_in_the_file(tmp_path, inputs_
     assert inputs.db.execute("SELECT max(user), count(*) FROM events").fetchall() == [("zoë", 250_002)]
 
 
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-16", "\n"), ("utf-8", "\r")])
+def test_a_long_file_with_hardly_any_ascii(tmp_path, inputs_of, encoding, ending):
+    log = f"user,item,time{ending}" + f"{'漢' * 300},a,20240301{ending}" * 5000
+    inputs = inputs_of(text_project(tmp_path, log.encode(encoding)))
+    assert inputs.db.execute("SELECT user, count(*) FROM events GROUP BY user").fetchall() == [("漢" * 300, 5000)]
+
+
 def test_a_header_may_hold_a_line_break(tmp_path, inputs_of):
     inputs = inputs_of(
         text_project(tmp_path, '"User\nID",item,time\nu,a,2024-03-01\nu,b,soon\n', events={"user": "user id"})
