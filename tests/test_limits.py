@@ -128,3 +128,11 @@ def test_no_terminal_code_in_a_file_reaches_the_terminal(tmp_path):
     for arguments in (["compare", "t.csv", "--models", "lr"], ["init", "t.csv"], ["init", "log.csv"]):
         done = cli(*arguments, cwd=tmp_path)
         assert "\x1b" not in done.stdout + done.stderr and "\\x1b" in done.stdout + done.stderr
+
+
+def test_a_column_may_have_a_name_that_the_queries_use_too(tmp_path, history_of):
+    names = ["code", "day", "id", "key", "place", "rowid", "rows", "tag", "time", "unit", "value"]
+    files = {f"{side}.csv": f"{side},{','.join(names)}\n{side[0]}{',2 kg' * len(names)}\n" for side in ("user", "item")}
+    config = text_project(tmp_path, LOG, files, users={"path": "user.csv"}, items={"path": "item.csv"})
+    assert nightrank.validate(config).warnings == []
+    assert [each.name for each in history_of(config).users.attributes] == names

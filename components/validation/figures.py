@@ -101,7 +101,7 @@ def _match_figures(inputs: Inputs) -> list[Figure]:
         side = table.name.removesuffix("s")
         [(share, stray)] = inputs.db.execute(f"""
             SELECT avg(({ID} IS NOT NULL)::INTEGER), min(id) FILTER ({ID} IS NULL)
-            FROM (SELECT DISTINCT {side} AS id FROM events) LEFT JOIN {table.name} ON id = {ID}
+            FROM (SELECT DISTINCT {side} AS id FROM events) LEFT JOIN (SELECT {ID} FROM {table.name}) ON id = {ID}
         """).fetchall()
         example = f'; "{stray}" is not' if side == "item" else ""
         complaint = f"{share:.0%} of the events' {table.name} are in {table.name}.path{example}."

@@ -90,9 +90,10 @@ def _key_checks(db: Database, table: LoadedTable) -> list[Check]:
     view, timed = f"{table.name}_keys", table.settings.time
     key = f"{ID} || ' at ' || {TIME}::VARCHAR" if timed else ID
     # Messages are kept in MLflow and Prefect, so they name a user by the row and never by the id.
-    first_row = f"if({ID} NOT NULL, 'row ' || min(rowid + 1) OVER (PARTITION BY {key}), NULL)"
+    first_row = f"if({ID} NOT NULL, 'row ' || min(place) OVER (PARTITION BY {key}), NULL)"
     key = first_row if table.name == "users" else key
-    db.execute(f"CREATE OR REPLACE VIEW {view} AS SELECT {key} AS key FROM {table.name}")
+    rows = f"SELECT {ID}, {TIME}, row_number() OVER () AS place FROM {table.name}"
+    db.execute(f"CREATE OR REPLACE VIEW {view} AS SELECT {key} AS key FROM ({rows})")
     repeats = "an id has two rows for one time" if timed else f"ids repeat, and no {table.name}.time tells them apart"
     return [
         Check(
