@@ -3,7 +3,7 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint bench pins
+.PHONY: demo test test-slow lint bench schema pins
 
 demo: $(VENV)/.product
 	$(BIN)/nightrank demo
@@ -23,6 +23,9 @@ lint: $(VENV)/.tools
 
 bench: $(VENV)/.tools $(PEERS)/.installed
 	@$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
+
+schema: $(VENV)/.tools
+	$(BIN)/python -m nightrank.components.config_schema
 
 # Resolve the pinned versions again, for every supported Python and system.
 pins: $(VENV)/.tools

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from nightrank.components.models.catalog import MODELS
+from nightrank.components.models.catalog import IMPORT_PATH, MODELS
 from nightrank.components.recall.recall import CHANNELS, PRERANK
 from nightrank.config.loading import SCHEMA_FILE
 from nightrank.config.schema import Config
@@ -36,7 +36,7 @@ def config_schema() -> str:
         settings = definitions[reference["$ref"].rpartition("/")[2]]
         settings["properties"] = {"type": {"const": name}, "name": spec["properties"]["name"], **settings["properties"]}
         forms.append({"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": reference})
-    names = {"enum": list(MODELS)}
+    names = {"anyOf": [{"enum": list(MODELS)}, {"type": "string", "pattern": f"^{IMPORT_PATH}$"}]}
     entry = {"type": "object", "properties": {"type": names}, "required": ["type"], "allOf": forms}
     models = schema["properties"]["models"]
     models |= {"items": {"anyOf": [names, entry]}, "default": [each["name"] for each in models["default"]]}

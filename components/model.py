@@ -8,19 +8,22 @@ import numpy as np
 
 from nightrank.arrays import Floats
 from nightrank.components.encoding import Encoder, Examples
-from nightrank.components.models.catalog import load_class
-from nightrank.components.scoring.crosses import Crosses
-from nightrank.components.scoring.field_aware import FieldAware
-from nightrank.components.scoring.forest import Forest
-from nightrank.components.scoring.mixture import Mixture
+from nightrank.components.models.catalog import import_class
 from nightrank.components.scoring.predictor import Predictor
-from nightrank.components.scoring.quadratic import Quadratic
 from nightrank.components.scoring.term import Term
 from nightrank.errors import ModelError
 
 FORMAT = 1
 
-_TERMS: dict[str, type[Term]] = {term.__name__: term for term in (Crosses, FieldAware, Forest, Mixture, Quadratic)}
+_TERMS = {
+    "Crosses": "nightrank.components.scoring.crosses",
+    "FieldAware": "nightrank.components.scoring.field_aware",
+    "Forest": "nightrank.components.scoring.forest",
+    "Mixture": "nightrank.components.scoring.mixture",
+    "Network": "nightrank.components.models.deep.network",
+    "Quadratic": "nightrank.components.scoring.quadratic",
+}
+"""These are saved under their bare names, so that they can move. Any other term is saved under its import path."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Model:
     @property
     def requirement(self) -> str:
         """The package that loading it needs."""
-        deep = any(type(term).__name__ not in _TERMS for term in self.predictor.terms)
+        deep = any(_kind_of(type(term)) == "Network" for term in self.predictor.terms)
         return "nightrank[deep]" if deep else "nightrank"
 
     def logits(self, examples: Examples) -> Floats:
@@ -44,7 +47,7 @@ class Model:
         description = {
             "format": FORMAT,
             "name": self.name,
-            "terms": [type(term).__name__ for term in predictor.terms],
+            "terms": [_kind_of(type(term)) for term in predictor.terms],
             "weights": predictor.weights,
             "intercept": predictor.intercept,
         }
@@ -70,8 +73,12 @@ class Model:
         return cls(description["name"], encoder, predictor)
 
 
+def _kind_of(term: type[Term]) -> str:
+    return term.__name__ if _TERMS.get(term.__name__) == term.__module__ else f"{term.__module__}.{term.__name__}"
+
+
 def _term_class(kind: str) -> type[Term]:
     try:
-        return _TERMS.get(kind) or load_class("deep.network.Network")
+        return import_class(f"{_TERMS[kind]}.{kind}" if kind in _TERMS else kind, Term)  # type: ignore[type-abstract]
     except ImportError as error:
         raise ModelError(f"The model {error}") from error

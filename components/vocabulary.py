@@ -7,7 +7,7 @@ import pyarrow as pa
 import scipy.sparse
 from pydantic import BaseModel
 
-from nightrank.arrays import Array, Floats, offsets_of
+from nightrank.arrays import Array, Floats, distinct_codes, offsets_of
 from nightrank.feature_store.frame import memberships
 
 
@@ -31,13 +31,15 @@ class Vocabulary(BaseModel):
         """A row's values share a weight of one, unless they bring their own. A row with none gets the first slot."""
         column, given = without_weights(column)
         offsets, codes, dictionary = memberships(column)
-        used = np.flatnonzero(np.bincount(codes))
-        places = np.zeros(len(dictionary), np.int32)
-        places[used] = [self.places.get(value, 0) for value in dictionary.take(used).to_pylist()]
+        used, used_codes = distinct_codes(codes)
+        places = [self.places.get(value, 0) for value in dictionary.take(used).to_numpy(zero_copy_only=False)]
+        found = np.array(places, np.int32)[used_codes]
+        if given is None and len(found) == len(column) and not pa.types.is_list(column.type):
+            return slot_rows(np.ones(len(found), np.float32), found, offsets, len(self.values) + 1)
         sizes = np.maximum(np.diff(offsets), 1)
         slots = np.zeros(sizes.sum(), np.int32)
         present = np.repeat(np.diff(offsets) > 0, sizes)
-        slots[present] = places[codes]
+        slots[present] = found
         weights = np.repeat((1 / sizes).astype(np.float32), sizes)
         if given is not None:
             weights[present] = given

@@ -3,30 +3,24 @@
 Files become history once a night has validated them. Until then, removing a bad file undoes it.
 """
 
-import hashlib
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from io import BufferedReader
 from pathlib import Path
-from typing import cast
 
 from pydantic import BaseModel
 
 from nightrank.config import Config
 from nightrank.days import day_date
-from nightrank.errors import ConfigError, DataError
+from nightrank.errors import ConfigError
 from nightrank.feature_store.database import Database, column_types
-from nightrank.feature_store.ingest import Tally, ingest_file
+from nightrank.feature_store.file_reader import FileReader
+from nightrank.feature_store.ingest import Tally
 from nightrank.feature_store.rotation import is_named_by, what_remains
 from nightrank.feature_store.sources import display_name, find_files
-from nightrank.feature_store.spellings import DateOrder, UnsettledOrderError
-from nightrank.feature_store.stored_files import StoredFile, new_folder, scan
+from nightrank.feature_store.stored_files import StoredFile, scan
 from nightrank.feature_store.streams import Stream, stored_name
-from nightrank.files import Location, locate, write_text
+from nightrank.files import locate, write_text
 
 
 class Manifest(BaseModel):
@@ -120,9 +114,8 @@ def ingest(db: Database, config: Config, stream: Stream) -> EventStore:
     parked = [file for file in manifest.accepted if not is_named_by(pattern, file.name)]
     # The file that lent its date order may have been taken back since.
     trusted = [*manifest.accepted, *(file for file in manifest.latest if not file.receipt.order_borrowed)]
-    known = {(file.name, file.stamp): file for file in trusted}
     paths = find_files(config, place, f"{stream.name}.path", required=not history)
-    present = _in_one_date_order(partial(_stored, db, config, stream, root, known), paths, history, stream)
+    present = FileReader(db, config, stream, root, trusted).read(paths, history)
 
     folders, accepted = {file.folder for file in present}, {file.folder for file in history}
     new = [file for file in present if file.folder not in accepted]
@@ -137,65 +130,6 @@ def ingest(db: Database, config: Config, stream: Stream) -> EventStore:
     manifest.latest = present + rotated
     manifest.save(root)
     return EventStore(stream, root, manifest.latest, parked)
-
-
-def _in_one_date_order(
-    store: Callable[[Location, DateOrder | None], StoredFile],
-    paths: list[Location],
-    history: list[StoredFile],
-    stream: Stream,
-) -> list[StoredFile]:
-    """A file that cannot tell 01/02 from 02/01 follows the others. A new file can never change that, only stop it."""
-    stored = {}
-    for path in paths:
-        with suppress(UnsettledOrderError):
-            stored[path] = store(path, None)
-    witnesses = [*(file for file in history if file.stamp.endswith(stream.reading)), *stored.values()]
-    orders = {file.receipt.date_order: file.name for file in witnesses if file.receipt.date_order}
-    if len(orders) > 1:
-        raise DataError(
-            f"{stream.name}.time: {orders['day first']} has the day first, and {orders['month first']} the month. "
-            "Save them alike, and set `time_format`."
-        )
-    return [stored.get(path) or store(path, next(iter(orders), None)) for path in paths]
-
-
-def _stored(
-    db: Database,
-    config: Config,
-    stream: Stream,
-    root: Path,
-    known: dict[tuple[str, str], StoredFile],
-    path: Location,
-    order: DateOrder | None,
-) -> StoredFile:
-    name, reading = display_name(config, path), stream.reading
-    if isinstance(path, Path):
-        stamp = f"{path.stat().st_size}:{path.stat().st_mtime_ns}:{path.stat().st_ctime_ns}:{reading}"
-    else:
-        stamp = f"{path.fs.ukey(path.path)}:{reading}"
-    if (name, stamp) not in known:
-        content = _content(path, name)
-        twins = (file for file in known.values() if file.content == content and file.stamp.endswith(reading))
-        if twin := next(twins, None):
-            folder, receipt = twin.folder, twin.receipt
-        else:
-            target = new_folder(root, content, stamp)
-            folder, receipt = target.name, ingest_file(db, config, stream, path, target, order)
-        fields = {"name": name, "stamp": stamp, "content": content, "meaning": stream.meaning}
-        known[name, stamp] = StoredFile(**fields, folder=folder, receipt=receipt)
-    return known[name, stamp]
-
-
-def _content(path: Location, name: str) -> str:
-    """Of the bytes, and of the columns that Hive folders add."""
-    try:
-        with path.open("rb") as stream:
-            digest = hashlib.file_digest(cast(BufferedReader, stream), "sha256")
-    except OSError as error:
-        raise DataError(f"{name} cannot be read: {error.strerror or error}.") from error
-    digest.update(str([part for part in Path(name).parent.parts if "=" in part]).encode())
-    return digest.hexdigest()[:24]
 
 
 def _same_rows(db: Database, part: Path, rival: Path) -> bool:

@@ -49,6 +49,8 @@ def memberships(column: pa.Array) -> tuple[Array, Array, pa.Array]:
     if pa.types.is_list(column.type):
         values, offsets = column.flatten(), column.offsets.to_numpy().astype(np.int64)
         return offsets - offsets[0], values.indices.to_numpy(), values.dictionary
+    if not column.null_count:
+        return np.arange(len(column) + 1), column.indices.to_numpy(), column.dictionary
     present = column.is_valid().to_numpy(zero_copy_only=False)
     return np.concatenate([[0], np.cumsum(present)]), column.indices.drop_null().to_numpy(), column.dictionary
 

@@ -41,7 +41,7 @@ class Comparison(BaseModel):
 
 
 def compare(config: Config, files: TableFiles, names: Sequence[str], search: bool = True) -> Comparison:
-    models = build_models(named_models(config, names))
+    models = build_models(named_models(config, names), config.root)
     tables = load_tables(config, files)
     train, test = (tables.train, tables.test) if tables.test else hold_out(tables.train, tables.ratings, config.seed)
     study = replace(tables, train=train).study(config.seed)

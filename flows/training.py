@@ -36,7 +36,7 @@ def train_all(splits: Splits | None, config: Config, night: date, predecessor: d
     if splits is None:
         return Trained([])
     data = step("encode", encode_splits, splits, config)
-    models, warm = build_models(config.models), WarmStarts(config, splits, night, predecessor)
+    models, warm = build_models(config.models, config.root), WarmStarts(config, splits, night, predecessor)
     # Trees take longest, so they start first.
     learners = sorted(
         ((name, m) for name, m in models.items() if isinstance(m, Learner)),

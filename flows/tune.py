@@ -50,7 +50,8 @@ def tune(
 ) -> Tuning:
     """`source` is a flat table, or a night of the project. What one model leaves of its time goes to the next."""
     specs = {spec.name: spec for spec in named_models(config, names)}
-    learners = {name: model for name, model in build_models(list(specs.values())).items() if isinstance(model, Learner)}
+    models = build_models(list(specs.values()), config.root)
+    learners = {name: model for name, model in models.items() if isinstance(model, Learner)}
     judge: Judge
     if isinstance(source, TableFiles):
         study = load_tables(config, source).study(config.seed)

@@ -132,7 +132,7 @@ def _checked(source: ConfigLike) -> Iterator[Config]:
     from nightrank.feature_store.streams import streams_of
 
     with located(source):
-        build_models(config.models)
+        build_models(config.models, config.root)
         wanted_channels(config)
         streams_of(config)
         with explained(config):

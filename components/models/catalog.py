@@ -1,8 +1,11 @@
 """Every model that a config can name."""
 
 import importlib
+import re
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import TypeVar
 
 from nightrank.components.models.blend import Blend
 from nightrank.components.models.learner import Learner
@@ -10,6 +13,8 @@ from nightrank.config.loading import parse_settings
 from nightrank.config.schema import ModelSpec
 from nightrank.errors import ConfigError, did_you_mean
 
+IMPORT_PATH = r"\w+([.:]\w+)+"
+_Class = TypeVar("_Class")
 _PLACES = {
     "lr": "lr.LogisticRegression",
     "ftrl": "ftrl.Ftrl",
@@ -32,16 +37,19 @@ _PLACES = {
 
 
 class _Models(Mapping[str, type[Learner] | type[Blend]]):
-    """Each is imported when it is asked for, so that only the deep ones need PyTorch."""
+    """Each is imported when it is asked for, so that only the deep ones need PyTorch. An import path names one too."""
 
     def __getitem__(self, name: str) -> type[Learner] | type[Blend]:
+        if name not in self:
+            raise KeyError(name)
         try:
-            return load_class(_PLACES[name])  # type: ignore[no-any-return]
+            path = f"{__package__}.{_PLACES[name]}" if name in _PLACES else name
+            return Blend if name == "blend" else import_class(path, Learner)  # type: ignore[type-abstract]
         except ImportError as error:
             raise ConfigError(f"models: {name} {error}") from error
 
     def __contains__(self, name: object) -> bool:
-        return name in _PLACES
+        return name in _PLACES or bool(re.fullmatch(IMPORT_PATH, str(name)))
 
     def __iter__(self) -> Iterator[str]:
         return iter(_PLACES)
@@ -53,20 +61,32 @@ class _Models(Mapping[str, type[Learner] | type[Blend]]):
 MODELS = _Models()
 
 
-def load_class(place: str) -> Any:
-    module, _, name = place.rpartition(".")
+def import_class(path: str, base: type[_Class]) -> type[_Class]:
+    """By an import path such as package.module.Class."""
+    module, _, name = path.replace(":", ".").rpartition(".")
     try:
-        return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+        found = getattr(importlib.import_module(module), name, None)
     except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        raise ImportError(
-            "needs PyTorch, the extra nightrank[deep]. From the clone, run: pip install '.[deep]'"
-        ) from error
+        if error.name == "torch":
+            raise ImportError(
+                "needs PyTorch, the extra nightrank[deep]. From the clone, run: pip install '.[deep]'"
+            ) from error
+        raise ImportError(f'needs the module "{error.name}", which is not installed or beside the config') from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ImportError(f'needs "{name}" in {module} to be a subclass of {base.__name__}')
+    return found
 
 
-def build_models(specs: list[ModelSpec]) -> dict[str, Learner | Blend]:
-    """By candidate name."""
+def look_for_models_in(folder: Path) -> None:
+    """After all that is installed, so that a project's own folders hide nothing."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def build_models(specs: list[ModelSpec], folder: Path | None = None) -> dict[str, Learner | Blend]:
+    """By candidate name. A user's own may be in the project's `folder`."""
+    if folder and any(spec.type not in _PLACES for spec in specs):
+        look_for_models_in(folder)
     models: dict[str, Learner | Blend] = {}
     for spec in specs:
         if spec.type not in MODELS:

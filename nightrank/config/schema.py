@@ -122,7 +122,9 @@ class ModelSpec(Section):
     @classmethod
     def _name_defaults_to_type(cls, value: Any) -> Any:
         value = {"type": value} if isinstance(value, str) else value
-        return {"name": value.get("type"), **value} if isinstance(value, dict) else value
+        if isinstance(value, dict) and "name" not in value:
+            return {"name": str(value.get("type")).replace(":", "."), **value}
+        return value
 
 
 class Config(Section):

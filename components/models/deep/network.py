@@ -27,7 +27,7 @@ class Architecture(Section, ABC):
     """score = head(Σ over the sides of project(the side's embeddings))."""
 
     kind: ClassVar[str]
-    """Its name among the models."""
+    """Its name among the models. One that sets none is saved under its import path."""
 
     @abstractmethod
     def weights(self, fields: int, rng: np.random.Generator) -> dict[str, Array]:
@@ -55,8 +55,11 @@ class Network(Term):
     weights: Mapping[str, Floats]
 
     def arrays(self) -> dict[str, Array]:
+        own = type(self.architecture)
         return {
-            "architecture": np.array([self.architecture.kind, self.architecture.model_dump_json()]),
+            "architecture": np.array(
+                [vars(own).get("kind", f"{own.__module__}.{own.__name__}"), self.architecture.model_dump_json()]
+            ),
             "field_starts": self.field_starts,
             "side_fields": self.side_fields,
             "vectors": self.vectors,
