@@ -14,7 +14,6 @@ import numpy as np
 import yaml
 
 from benchmarks.quality import DATA
-from nightrank.arrays import in_threads
 from nightrank.components.candidates import Failure, blend_candidates, train_candidate
 from nightrank.components.models.blend import Blend
 from nightrank.components.models.catalog import MODELS
@@ -24,6 +23,7 @@ from nightrank.config import load_config
 from nightrank.feature_store.history import load_history
 from nightrank.feature_store.inputs import open_inputs
 from nightrank.feature_store.workspace import open_workspace
+from nightrank.threads import in_threads
 
 NIGHT = date(2022, 5, 8)
 

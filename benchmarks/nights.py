@@ -14,7 +14,6 @@ from pathlib import Path
 import yaml
 
 from benchmarks.harness import REPEATS, Bench, Outcome, median_seconds
-from nightrank.arrays import in_threads
 from nightrank.components.ranking.publishing import publish_lists
 from nightrank.components.ranking.shards import Arm, Lineup
 from nightrank.components.recall.calendar import FitCalendar
@@ -25,6 +24,7 @@ from nightrank.feature_store.inputs import open_inputs
 from nightrank.feature_store.workspace import open_workspace
 from nightrank.flows.project import open_project
 from nightrank.simulator import Shop
+from nightrank.threads import in_threads
 
 USUAL = Shop(users=100_000, items=20_000, days=30, impressions_a_day=100_000)
 

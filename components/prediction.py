@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from nightrank.arrays import blocks, in_threads
+from nightrank.arrays import blocks
 from nightrank.components.feature_rows import to_table
 from nightrank.components.model import Model
 from nightrank.components.recall.recall import Recall
@@ -14,6 +14,7 @@ from nightrank.errors import DataError
 from nightrank.feature_store.database import Database
 from nightrank.feature_store.requests import read_requests
 from nightrank.feature_store.snapshot import context_codes
+from nightrank.threads import in_threads
 
 _ROWS_AT_A_TIME = 200_000
 

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from nightrank.arrays import Spread, in_threads
 from nightrank.components.encoding import Encoder, Examples
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.scoring.rows import Rows
 from nightrank.components.windows import Window, cut_by_time, examples_of, keep_negatives, windows_of
 from nightrank.config import Config
+from nightrank.threads import Spread, in_threads
 
 _ENOUGH_OF_EACH_LABEL = 500
 _MAX_HELD_OUT_SHARE = 0.15

@@ -8,7 +8,6 @@ from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
-from nightrank.arrays import in_threads
 from nightrank.config import Config
 from nightrank.errors import DataError
 from nightrank.feature_store.database import Database
@@ -18,6 +17,7 @@ from nightrank.feature_store.spellings import DateOrder, UnsettledOrderError
 from nightrank.feature_store.stored_files import StoredFile, new_folder
 from nightrank.feature_store.streams import Stream
 from nightrank.files import Location
+from nightrank.threads import in_threads
 
 
 class FileReader:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from nightrank.arrays import in_threads
 from nightrank.components.candidates import TOO_FEW_TO_BLEND, Failure, share_threads
 from nightrank.components.models.blend import Blend
 from nightrank.components.models.catalog import build_models
@@ -19,6 +18,7 @@ from nightrank.feature_store.flat_table import FlatTable
 from nightrank.flows.tables import TableFiles, load_tables, named_models
 from nightrank.registry.trials import trial_log
 from nightrank.results import CandidateResult
+from nightrank.threads import in_threads
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from nightrank.arrays import in_threads
 from nightrank.components.ranking.evaluation import published_lists
 from nightrank.components.ranking.output import ModelRef, Night
 from nightrank.components.ranking.publishing import publish_lists
@@ -18,6 +17,7 @@ from nightrank.flows.inspection import history_on
 from nightrank.flows.project import Project, open_project
 from nightrank.registry.pin import Pin, read_pin, write_pin
 from nightrank.results import Erased
+from nightrank.threads import in_threads
 
 
 def promote(config: Config, version: int | None) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nightrank.arrays import in_threads
 from nightrank.components.candidates import valid_loss
 from nightrank.components.models.catalog import build_models
 from nightrank.components.models.learner import Learner
@@ -25,6 +24,7 @@ from nightrank.feature_store.inputs import open_inputs
 from nightrank.feature_store.workspace import open_workspace
 from nightrank.flows.tables import TableFiles, load_tables, named_models
 from nightrank.registry.trials import TrialLog, trial_log
+from nightrank.threads import in_threads
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,7 @@
-"""Array types, and the one way in which kernels are compiled and run side by side."""
+"""Array types, and the one way in which kernels are compiled."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -19,8 +16,6 @@ Scalar = Any
 """A float32 inside a kernel. A Python float there would turn the arithmetic into float64."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 
 _OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -43,24 +38,6 @@ def allocating_kernel(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """Compile a helper into each kernel that calls it."""
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
-
-
-def in_threads(work: Callable[[_In], _Out], jobs: Iterable[_In], threads: int) -> Iterator[_Out]:
-    """Results in the order of `jobs`. Few wait at a time, so a slow consumer bounds the memory."""
-    with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[_Out]] = deque()
-        for job in jobs:
-            waiting.append(pool.submit(work, job))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
-
-class Spread(Protocol):
-    """Runs `work` on each job, on threads or on a cluster, and yields the results in order."""
-
-    def __call__(self, work: "partial[_Out]", jobs: Iterable[Any], /) -> Iterator[_Out]: ...
 
 
 def blocks(length: int, size: int) -> list[slice]:

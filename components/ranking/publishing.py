@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nightrank.arrays import Spread, blocks
+from nightrank.arrays import blocks
 from nightrank.components.ranking.output import FOOTER_KEY, ListedItem, Night, Output
 from nightrank.components.ranking.shards import Lineup, rank_shard
 from nightrank.components.recall.fm_recall import FmRecall
@@ -15,6 +15,7 @@ from nightrank.components.validation.suite import COVERAGE
 from nightrank.config import Config
 from nightrank.errors import DataError
 from nightrank.files import Location, locate, replacing
+from nightrank.threads import Spread
 
 _ROWS_A_SHARD = 204_800
 
