@@ -58,7 +58,7 @@ def rank_fm(bench: Bench) -> Outcome:
     vectors = [rng.standard_normal((rows, 32), np.float32) for rows in (users, items)]
 
     def rank() -> np.ndarray:
-        search = ExactSearch(np.pad(vectors[1], ((0, 0), (1, 0))), np.arange(items, dtype=np.int32))
+        search = ExactSearch(np.pad(vectors[1], ((0, 0), (1, 0))), np.arange(items, dtype=np.int32), vectors[0][:256])
         return search.top(vectors[0], _anything(users, items), TOP_N).scores
 
     np.savez(bench.scratch / "vectors.npz", users=vectors[0], items=vectors[1], expected=rank())

@@ -9,7 +9,7 @@ import numpy as np
 from nightrank.components.encoding import Encoder, Examples
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.scoring.rows import Rows
-from nightrank.components.windows import Window, cut_by_time, examples_of, keep_negatives, windows_of
+from nightrank.components.windows import Window, cut_by_time, examples_of, fit_channels, keep_negatives, windows_of
 from nightrank.config import Config
 from nightrank.threads import Spread, in_threads
 
@@ -58,6 +58,12 @@ def build_splits(calendar: FitCalendar, spread: Spread) -> Splits | None:
     def older_than(some: list[Window]) -> list[Window]:
         return windows_of(history, before=some[-1]) if config.labelled else windows[windows.index(some[-1]) + 1 :]
 
+    # The held-out windows are built one by one, so the fits that are sure to be needed are made first.
+    days = {
+        calendar.cutoff(day): day for day in (history.day, *(each.start for each in windows[:_MIN_TRAINING_WINDOWS]))
+    }
+    list(spread(partial(fit_channels, calendar), days.values()))
+
     test_parts = _hold_out(windows[:-2], whole, limit)
     older = older_than(list(test_parts)) if test_parts else []
     valid_parts = _hold_out(older[:-1], whole, limit)
@@ -78,7 +84,10 @@ def build_splits(calendar: FitCalendar, spread: Spread) -> Splits | None:
     trained, user_share = older[:count], config.training.max_rows / reach[:count][-1]
 
     sampled = partial(examples_of, calendar, user_share, negative_share)
-    train = Examples.concat(list(spread(sampled, trained[::-1])))
+    # Windows that need different recall fits go side by side, so that none waits for another's.
+    turns = sorted(trained, key=lambda window: window.start - calendar.cutoff(window.start))
+    built = dict(zip(turns, spread(sampled, turns), strict=True))
+    train = Examples.concat([built.pop(window) for window in trained[::-1]])
     named = {"train": trained, "valid": validated, "test": tested}
     periods = {name: (some[-1].start, some[0].stop - 1) for name, some in named.items()}
     return _if_usable(Splits(train, valid, test, negative_share, tested, periods))

@@ -95,6 +95,12 @@ def examples_of(calendar: FitCalendar, user_share: float, negative_share: float,
     return recall.examples(users[pairs.user_rows[kept]], pairs.items[kept], labels[kept])
 
 
+def fit_channels(calendar: FitCalendar, day: int) -> None:
+    """Have the calendar make the fits that this day uses."""
+    for channel in Recall(Snapshot(calendar.history, day), calendar).channels.values():
+        channel.fit()
+
+
 def keep_negatives(labels: Array, share: float, rng: np.random.Generator) -> Flags:
     return (labels == 1) | (rng.random(len(labels)) < share)  # type: ignore[no-any-return]
 

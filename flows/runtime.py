@@ -4,24 +4,32 @@ import importlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from nightrank.config import Config
 from nightrank.environment import importing
 from nightrank.feature_store.workspace import create_workspace
+from nightrank.flows.names import check_names
 from nightrank.flows.server import prefect_server
 
 _CLIENT_SETTINGS = {
+    # XGBoost's threads otherwise spin while they wait, which makes it several times slower beside other work.
+    "GOMP_SPINCOUNT": "20000",
     "PREFECT_LOGGING_EXTRA_LOGGERS": "nightrank",
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
 }
 _SETTLE_SECONDS = 10
+_SLOW_MODULES = (
+    "nightrank.flows.nightly",
+    "nightrank.components.validation.runner",
+    "mlflow.store.tracking.sqlalchemy_store",
+)
 
 
 def configure_client(config: Config) -> Path:
-    """Prefect reads these when it is imported. Returns its home."""
+    """The libraries read these when they are imported. Returns Prefect's home."""
     create_workspace(config)
     home = config.workspace_path / "prefect"
     for name, value in {**_CLIENT_SETTINGS, "PREFECT_HOME": str(home)}.items():
@@ -31,14 +39,20 @@ def configure_client(config: Config) -> Path:
 
 @contextmanager
 def orchestration(config: Config) -> Iterator[None]:
+    """The server takes seconds to start, and so do the imports that a night needs, so they go side by side."""
     home = configure_client(config)
-    if os.environ.get("PREFECT_API_URL"):
-        _import_the_night()
-        yield
-        return
-    with prefect_server(home) as server:
-        # The server takes seconds to start, and so do these imports.
-        _import_the_night()
+    with nullcontext() if os.environ.get("PREFECT_API_URL") else prefect_server(home) as server:
+        with importing():
+            check_names(config)
+            trees = any(spec.type in ("gbdt", "gbdt_lr", "random_forest") for spec in config.models)
+            for module in (*_SLOW_MODULES, *["xgboost"] * trees):
+                importlib.import_module(module)
+            from nightrank.registry.store import create_store
+
+            create_store(config)
+        if server is None:
+            yield
+            return
         from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
         with temporary_settings({PREFECT_API_URL: server.wait(), PREFECT_API_AUTH_STRING: server.password}):
@@ -46,12 +60,6 @@ def orchestration(config: Config) -> Iterator[None]:
                 yield
             finally:
                 settle()
-
-
-def _import_the_night() -> None:
-    with importing():
-        for module in ("nightrank.flows.nightly", "nightrank.components.validation.runner"):
-            importlib.import_module(module)
 
 
 def settle() -> None:

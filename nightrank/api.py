@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nightrank.config import Config, ConfigLike, load_config
+from nightrank.config.loading import located
 from nightrank.errors import ConfigError, DataError
 from nightrank.flows.faults import explained
+from nightrank.flows.names import check_names
 from nightrank.results import BackfillResult, Erased, Explanation, NightResult, Status, UserList, ValidationResult
 
 if TYPE_CHECKING:
@@ -142,26 +144,18 @@ def serve(config: PathLike, prefect_port: int = 4200, mlflow_port: int = 5000, s
 
 @contextmanager
 def _checked(source: ConfigLike) -> Iterator[Config]:
-    """Also find, before any work starts, the mistakes that only the upper layers can see."""
     config = load_config(source)
-    from nightrank.components.models.catalog import build_models
-    from nightrank.components.recall.recall import wanted_channels
-    from nightrank.config.loading import located
-    from nightrank.feature_store.streams import streams_of
-
-    with located(source):
-        build_models(config.models, config.root)
-        wanted_channels(config)
-        streams_of(config)
-        with explained(config):
-            yield config
+    with located(source), explained(config):
+        check_names(config)
+        yield config
 
 
 @contextmanager
 def _orchestrated(source: ConfigLike) -> Iterator[Config]:
     from nightrank.flows.runtime import orchestration
 
-    with _checked(source) as config, orchestration(config):
+    config = load_config(source)
+    with located(source), explained(config), orchestration(config):
         yield config
 
 

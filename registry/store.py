@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
+import filelock
 import mlflow.pyfunc
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
@@ -40,8 +41,7 @@ class Registry:
     def open(cls, config: Config) -> "Registry":
         workspace, uri = config.workspace_path, tracking_uri(config)
         artifacts = (workspace / "artifacts").as_uri() if uri.startswith("sqlite") else None
-        if artifacts and not (workspace / "mlflow.db").exists():
-            _create_store(workspace / "mlflow.db", workspace / "scratch")
+        create_store(config)
         client = MlflowClient(uri, uri)
         experiment = client.get_experiment_by_name(config.name)
         if experiment is None:
@@ -180,11 +180,15 @@ def _digest(folder: Path, date: str) -> str:
     return digest.hexdigest()[:24]
 
 
-def _create_store(database: Path, scratch: Path) -> None:
+def create_store(config: Config) -> None:
     """MLflow cannot recover from a kill during its first migrations, so they run on a draft."""
-    with replacing(database, scratch) as draft:
-        uri = f"sqlite:///{quote(str(draft))}"
-        MlflowClient(uri, uri).search_experiments()
+    workspace = config.workspace_path
+    with filelock.FileLock(workspace / "mlflow.lock"):
+        if not store_exists(config):
+            with replacing(workspace / "mlflow.db", workspace / ".mlflow-draft") as draft:
+                uri = f"sqlite:///{quote(str(draft))}"
+                MlflowClient(uri, uri).search_experiments()
+            shutil.rmtree(workspace / ".mlflow-draft")
 
 
 def _follow_move(database: Path, old: str, new: str) -> None:

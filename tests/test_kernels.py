@@ -51,7 +51,7 @@ def test_every_way_of_selecting_equals_walking_down_the_sorted_catalogue(seed, i
     tiled, runs, shared = (empty_lists(users, length) for _ in range(3))
     tile = np.zeros((items, BLOCK), np.float32)
     tile[:, :users] = scores.T[order]
-    offer_tile(tiled, allowed, 0, tile, order)
+    offer_tile(tiled, allowed, 0, tile, order, 0.0)
     offer_runs(runs, allowed, np.arange(users + 1) * items, np.tile(order, users), scores[:, order].ravel())
     offer_ranking(shared, allowed, np.argsort(-scores[0], kind="stable").astype(np.int32), scores[0].copy())
 

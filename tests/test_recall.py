@@ -120,7 +120,7 @@ def test_approximate_search_is_measured_against_exact_search():
     items, users = rng.normal(size=(20_000, 9)).astype(np.float32), rng.normal(size=(400, 8)).astype(np.float32)
     codes, allowed = np.arange(0, 20_000, 2, dtype=np.int32), allowed_of([set()] * 200, np.ones(20_000))
     search = build_search(items, codes, users[:200], 400, "approximate", 0)
-    exact = ExactSearch(items, codes).top(users[200:], allowed, 50).items
+    exact = ExactSearch(items, codes, users[:200]).top(users[200:], allowed, 50).items
     np.testing.assert_array_equal(
         exact, codes[np.argsort(-(items[codes, 0] + users[200:] @ items[codes, 1:].T))[:, :50]]
     )

@@ -9,10 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from nightrank.arrays import Flags, Floats, Ints, Offsets, Scalar, inlined, kernel
-from nightrank.components.kernels.vector import LANES, lanes_at_least, load, lowest_bit, scratch, shift_up
+from nightrank.components.kernels.vector import (
+    LANES,
+    SCRATCH,
+    lanes_at_least,
+    load,
+    lowest_bit,
+    scratch,
+    shift_up,
+    store,
+)
 
 BLOCK = 4 * LANES
 """The users whose scores for one item fill a row of a tile."""
+_ROWS_A_SIFT = SCRATCH // BLOCK
 
 
 class Allowed(NamedTuple):
@@ -83,21 +93,29 @@ def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: Scalar
 
 
 @kernel
-def offer_tile(lists: Lists, allowed: Allowed, first_user: int, tile: Floats, tile_items: Ints) -> None:
-    """Offer tile[i, u], the score of tile_items[i] for user first_user + u."""
+def offer_tile(lists: Lists, allowed: Allowed, first_user: int, tile: Floats, tile_items: Ints, blank: float) -> None:
+    """Offer tile[i, u], the score of tile_items[i] for user first_user + u, and leave the tile `blank`."""
     items, scores = lists
-    worst = scratch(np.float32)
-    for lane in range(BLOCK):
-        worst[lane] = scores[first_user + lane, -1] if first_user + lane < len(items) else np.nan
-    for row in range(len(tile_items)):
-        hopeful = 0
-        for at in range(0, BLOCK, LANES):
-            hopeful |= lanes_at_least(load(tile, row * BLOCK + at), load(worst, at)) << at
-        while hopeful:
-            lane = lowest_bit(hopeful)
-            hopeful &= hopeful - 1
-            offer(items, scores, allowed, first_user + lane, tile_items[row], tile[row, lane])
-            worst[lane] = scores[first_user + lane, -1]
+    worst, found, found_scores = scratch(np.float32), scratch(np.int32), scratch(np.float32)
+    for first in range(0, len(tile_items), _ROWS_A_SIFT):
+        for lane in range(BLOCK):
+            worst[lane] = scores[first_user + lane, -1] if first_user + lane < len(items) else np.nan
+        # Sifting first leaves the insertions independent of one another, so they overlap.
+        count = 0
+        for row in range(first, min(first + _ROWS_A_SIFT, len(tile_items))):
+            hopeful = 0
+            for at in range(0, BLOCK, LANES):
+                hopeful |= lanes_at_least(load(tile, row * BLOCK + at), load(worst, at)) << at
+            while hopeful:
+                found[count] = cell = row * BLOCK + lowest_bit(hopeful)
+                found_scores[count] = tile[row, cell % BLOCK]
+                hopeful, count = hopeful & (hopeful - 1), count + 1
+            for at in range(0, BLOCK, LANES):
+                store(tile, row * BLOCK + at, blank)
+        for at in range(count):
+            offer(
+                items, scores, allowed, first_user + found[at] % BLOCK, tile_items[found[at] // BLOCK], found_scores[at]
+            )
 
 
 @kernel

@@ -219,9 +219,8 @@ def common_bits(builder: Any, a: Any, b: Any) -> Any:
 def move_bytes(builder: Any, places: Any, old: Any, new: Any, keys: Any, first: Any, more: Any) -> Any:
     """Seen as 64 bytes: a place that is `old` becomes `new` where its key lies in first ... first + more."""
     places, keys = builder.bitcast(places, _BYTES), builder.bitcast(keys, _BYTES)
-    moves = builder.and_(
-        builder.icmp_unsigned("==", places, old), builder.icmp_unsigned("<=", builder.sub(keys, first), more)
-    )
+    within = builder.icmp_unsigned("<=", builder.sub(keys, first), more)
+    moves = builder.and_(within, builder.icmp_unsigned("==", places, old))
     return builder.bitcast(builder.select(moves, new, places), _FLOATS)
 
 

@@ -45,7 +45,7 @@ class TreesThenLogisticRegression(Trees):
 
         order = np.random.default_rng(lesson.seed).permutation(len(lesson.train))
         cut = int(np.clip(self.tree_share * len(order), 1, len(order) - 1))
-        first, second = (replace(lesson, train=lesson.train.take(np.sort(rows))) for rows in np.split(order, [cut]))
+        first, second = (replace(lesson, train=lesson.train.subset(np.sort(rows))) for rows in np.split(order, [cut]))
         settings = self.xgboost_settings() | {"grow_policy": "lossguide", "max_leaves": self.max_leaves}
         grown = grow(first.sample(self.split_rows), settings, self.max_trees)
         forest, slots, base_logit = grown.forest(), int(lesson.field_starts[-1]), second.base_logit

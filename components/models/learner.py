@@ -63,7 +63,7 @@ class Lesson:
             counts = np.bincount(labels, minlength=2).clip(1)
             shares = (np.maximum(size / 2, size - counts[::-1]) / counts)[labels]
         kept = np.random.default_rng([self.seed, 2]).random(rows) < shares
-        return replace(self, train=self.train.take(np.flatnonzero(kept)))
+        return replace(self, train=self.train.subset(np.flatnonzero(kept)))
 
     @property
     def rarer_label(self) -> int:

@@ -59,6 +59,10 @@ class Channel(PairFeatures, ABC):
     def suits(cls, history: History) -> bool:
         return True
 
+    def fit(self) -> object:
+        """What it has learned, from the calendar. Most channels learn nothing."""
+        return None
+
     @abstractmethod
     def propose(self, users: Ints, allowed: Allowed, length: int) -> Lists: ...
 

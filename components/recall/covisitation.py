@@ -21,12 +21,12 @@ _SHRINK = 2.0
 class Covisitation(Channel):
     def propose(self, users: Ints, allowed: Allowed, length: int) -> Lists:
         lists = empty_lists(len(users), length)
-        offer_product(lists, allowed, self._profiles(users), self._neighbours)
+        offer_product(lists, allowed, self._profiles(users), self.fit())
         return lists
 
     def features(self, pairs: Pairs) -> dict[str, Floats]:
         profiles, size = self._profiles(pairs.users), len(self.snapshot.eligible)
-        scores = sample_product(profiles, self._neighbours, size, self._same_item, pairs.offsets, pairs.items)
+        scores = sample_product(profiles, self.fit(), size, self._same_item, pairs.offsets, pairs.items)
         return {"covisitation": scores}
 
     def _profiles(self, users: Ints) -> Sparse:
@@ -36,8 +36,7 @@ class Covisitation(Channel):
     def _same_item(self) -> Sparse:
         return Sparse.identity(len(self.snapshot.eligible))
 
-    @cached_property
-    def _neighbours(self) -> Sparse:
+    def fit(self) -> Sparse:
         return self.calendar.fit_for("covisitation", self.snapshot.day, self._fit)
 
     def _fit(self, snapshot: Snapshot) -> Sparse:

@@ -24,24 +24,27 @@ class FmRecall(Channel):
         return {"fm_match": match, "fm_score": match + self.item_parts[pairs.items, 0]}
 
     def user_vectors(self, users: Ints) -> Floats:
-        return self._model.user_vectors(self.snapshot, users)
+        return self.fit().user_vectors(self.snapshot, users)
 
     @cached_property
     def item_parts(self) -> Floats:
-        return self._model.item_parts(self.snapshot)
+        return self.fit().item_parts(self.snapshot)
 
     @cached_property
     def search(self) -> VectorSearch:
         history = self.snapshot.history
         users, config = len(history.users), history.config
-        sample = self.user_vectors(np.arange(0, users, users // 256 + 1, dtype=np.int32))
         codes = np.flatnonzero(self.snapshot.eligible).astype(np.int32)
         # Earlier days recall for a sample of users only, too few to pay for an index.
         queries = users if self.snapshot.day == history.day else 0
-        return build_search(self.item_parts, codes, sample, queries, config.recall.index, config.seed)
+        return build_search(self.item_parts, codes, self._sample, queries, config.recall.index, config.seed)
 
     @cached_property
-    def _model(self) -> RecallModel:
+    def _sample(self) -> Floats:
+        users = len(self.snapshot.history.users)
+        return self.user_vectors(np.arange(0, users, users // 256 + 1, dtype=np.int32))
+
+    def fit(self) -> RecallModel:
         return self.calendar.fit_for("fm", self.snapshot.day, lambda then: RecallModel.fit(then, self.calendar))
 
 
@@ -61,10 +64,9 @@ class NewItems(FmRecall):
     @cached_property
     def search(self) -> VectorSearch:
         codes = np.flatnonzero(self.snapshot.eligible).astype(np.int32)
-        codes = codes[codes >= self._model.items.known]
-        return ExactSearch(
-            self.item_parts, codes[np.argsort(-self.item_parts[codes, 0], kind="stable")][:_MAX_NEW_ITEMS]
-        )
+        codes = codes[codes >= self.fit().items.known]
+        best = codes[np.argsort(-self.item_parts[codes, 0], kind="stable")][:_MAX_NEW_ITEMS]
+        return ExactSearch(self.item_parts, best, self._sample)
 
 
 @allocating_kernel

@@ -26,9 +26,13 @@ class VectorSearch(Protocol):
 
 
 class ExactSearch:
-    def __init__(self, item_parts: Floats, codes: Ints) -> None:
-        # The likeliest items first, so that few later ones have to be inserted.
-        codes = codes[np.argsort(-item_parts[codes, 0], kind="stable")]
+    def __init__(self, item_parts: Floats, codes: Ints, sample: Floats) -> None:
+        # First the items that are likeliest to top a list, for users like the sample's: few later ones are inserted.
+        own, vectors = item_parts[codes, 0], item_parts[codes, 1:]
+        usual, spread = (
+            np.einsum("id,d->i", *each) for each in ((vectors, sample.mean(0)), (vectors**2, sample.var(0)))
+        )
+        codes = codes[np.argsort(-(own + usual + 2.5 * np.sqrt(spread)), kind="stable")]
         self._scorer = CatalogueScorer([Products()], [1.0], 0.0, [item_parts], codes)
 
     def top(self, users: Floats, allowed: Allowed, length: int) -> Lists:
@@ -53,7 +57,7 @@ class ApproximateSearch:
         size = len(item_parts)
         nothing = np.zeros(len(sample) + 1, np.int64), np.empty(0, np.int32)
         anything = Allowed(np.ones(size, bool), *nothing, np.full(size, -1, np.int32), 0)
-        exact = ExactSearch(item_parts, codes).top(sample, anything, min(_SAMPLE_DEPTH, len(codes)))
+        exact = ExactSearch(item_parts, codes, sample).top(sample, anything, min(_SAMPLE_DEPTH, len(codes)))
         while True:
             found = self.top(sample, anything, exact.items.shape[1]).scores
             self.recall = float((found >= exact.scores[:, -1:] - 1e-4).mean())
@@ -78,4 +82,4 @@ def build_search(item_parts: Floats, codes: Ints, sample: Floats, users: int, in
         if index == "approximate" or search.share_probed <= _MAX_SHARE_PROBED:
             log.info("Approximate vector search finds %.1f%% of what exact search does", 100 * search.recall)
             return search
-    return ExactSearch(item_parts, codes)
+    return ExactSearch(item_parts, codes, sample)

@@ -29,11 +29,11 @@ class CatalogueScorer:
     def top(self, user_parts: Sequence[Array], allowed: Allowed, length: int) -> Lists:
         lists = empty_lists(len(user_parts[0]), length)
         tile = aligned_zeros(self._tile_items, BLOCK)
+        tile.fill(self._intercept)
         for block in blocks(len(lists.items), BLOCK):
             users = [term.user_block(parts[block]) for term, parts in zip(self._terms, user_parts, strict=True)]
             for codes, items in self._tiles:
-                tile.fill(self._intercept)
                 for at, term in enumerate(self._terms):
                     term.add_tile(users[at], items[at], self._weights[at], tile)
-                offer_tile(lists, allowed, block.start, tile, codes)
+                offer_tile(lists, allowed, block.start, tile, codes, self._intercept)
         return lists

@@ -1,4 +1,4 @@
-"""Trees on given pairs, 256 pairs at a time.
+"""Trees on given pairs, 512 pairs at a time.
 
 Every pair starts at a word's first leaf. The splits are taken from the top down, and each moves the
 pairs that stand at its first leaf and go right to the first leaf of its right half. That is a few
@@ -13,7 +13,7 @@ from nightrank.arrays import Array, Floats, Ints, Offsets, kernel
 from nightrank.components.kernels.vector import aligned_zeros, load, move_bytes, prefetch, splat, store
 
 WORD = 64
-_PAIRS = 256
+_PAIRS = 512
 Bins = tuple[Array, Array, Array]
 """Of the users, the items and the pairs."""
 
@@ -77,7 +77,7 @@ def _find_leaves(
             for column in range(pairs.shape[1]):
                 pair_keys[column, at] = pairs[row, column]
         for word in range(len(offsets) - 1):
-            p0 = p1 = p2 = p3 = splat(0)
+            p0 = p1 = p2 = p3 = p4 = p5 = p6 = p7 = splat(0)
             for move in range(np.uint64(offsets[word]), np.uint64(offsets[word + 1])):
                 old, new, low, more = details[move, 0], details[move, 1], details[move, 2], details[move, 3]
                 at = columns[move] * _PAIRS
@@ -85,11 +85,12 @@ def _find_leaves(
                 p1 = move_bytes(p1, old, new, load(keys, at + 64), low, more)
                 p2 = move_bytes(p2, old, new, load(keys, at + 128), low, more)
                 p3 = move_bytes(p3, old, new, load(keys, at + 192), low, more)
-            to = word * leaves.shape[1] + first - start
-            store(leaves, to, p0)
-            store(leaves, to + 64, p1)
-            store(leaves, to + 128, p2)
-            store(leaves, to + 192, p3)
+                p4 = move_bytes(p4, old, new, load(keys, at + 256), low, more)
+                p5 = move_bytes(p5, old, new, load(keys, at + 320), low, more)
+                p6 = move_bytes(p6, old, new, load(keys, at + 384), low, more)
+                p7 = move_bytes(p7, old, new, load(keys, at + 448), low, more)
+            for at, places in enumerate((p0, p1, p2, p3, p4, p5, p6, p7)):
+                store(leaves, word * leaves.shape[1] + first - start + 64 * at, places)
 
 
 @kernel

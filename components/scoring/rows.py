@@ -67,6 +67,12 @@ class Rows:
     def sides(self) -> tuple[Encoded, Encoded, Encoded]:
         return self.users, self.items, self.pairs
 
+    def subset(self, rows: Array | slice) -> "Rows":
+        """These rows, sharing all the users and items."""
+        return Rows(
+            self.users, self.items, self.pairs.take(rows), self.user_rows[rows], self.item_rows[rows], self.labels[rows]
+        )
+
     def take(self, rows: Array | slice) -> "Rows":
         """These rows, with only the users and items that they mention."""
         (users, user_rows), (items, item_rows) = map(distinct_codes, (self.user_rows[rows], self.item_rows[rows]))

@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help answers at once."""
 
+import atexit
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -81,6 +83,8 @@ def predict(
 
 
 def main() -> None:
+    # Without this, Python spends seconds taking the libraries apart as it exits.
+    atexit.register(gc.freeze)
     logger = logging.getLogger("nightrank")
     logger.addHandler(Lines())
     logger.setLevel(logging.INFO)
