@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import yaml
 
 from benchmarks.harness import REPEATS, Bench, Outcome, median_seconds
@@ -108,7 +109,14 @@ def _against_script(bench: Bench, **settings: object) -> float:
         f"  nightrank {statistics.median(ours):.1f} s, {peak / 1e9:.1f} GB, held-out NE {ne:.4f} ({result['champion']})"
     )
     print(f"  the script {statistics.median(theirs):.1f} s, held-out NE {peer['ne']:.4f}")
+    rates = [_true_click_rate(each) for each in (Path(result["path"]), bench.scratch / "peer.parquet")]
+    print("  the lists' true click rate: nightrank {:.3f}, the script {:.3f}".format(*rates))
     return statistics.median(theirs) / statistics.median(ours)
+
+
+def _true_click_rate(path: Path) -> float:
+    lists = pq.read_table(path, partitioning=None)
+    return USUAL.click_probability(lists["user_id"].to_numpy(), lists["item_id"].to_numpy(), USUAL.days).mean()
 
 
 def _warm_up(bench: Bench, **settings: object) -> None:

@@ -1,13 +1,11 @@
 """From raw feature rows to what models take: slots for the sparse ones, raw numbers for trees.
 
 Each feature owns a run of slots. The first stands for values that are missing, rare or unseen.
-A number falls in a bin between two knots and is shared between their slots by nearness. Hard bins
-would need many more slots for the same detail, and each slot is one more weight to overfit.
 Slot 0 belongs to no feature and is active in every row: it is the bias.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -17,15 +15,13 @@ import pyarrow as pa
 import scipy.sparse
 from pydantic import BaseModel
 
-from nightrank.arrays import Array, Floats, Ints, Offsets, distinct_codes, kernel, offsets_of, owners_of
-from nightrank.components.kernels.vector import LANES, count_bits, lanes_at_least, load
-from nightrank.components.scoring.rows import MISSING, Encoded, Rows, Side
+from nightrank.arrays import Array, Floats, Ints, distinct_codes, offsets_of, owners_of
+from nightrank.components.knots import MAX_KNOTS, Knots, bound, choose_knots, with_number_slots
+from nightrank.components.scoring.rows import Encoded, Rows, Side
 from nightrank.components.vocabulary import Vocabulary, slot_rows, without_weights
 from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame, memberships
 
-MAX_KNOTS = LANES
-_LOWEST = MISSING / np.float32(10)
 _QUANTILE_ROWS = 50_000
 _IDS = ("user_id", "item_id")
 _TREE_CATEGORIES = 100
@@ -89,7 +85,7 @@ class SideEncoder(BaseModel):
         Without `counters` to stand in for features of many values, trees see them all.
         """
         sampled = frame.numbers.take(sample, axis=0).T
-        numbers = {name: _knots(values, knots) for name, values in zip(frame.names, sampled, strict=True)}
+        numbers = {name: choose_knots(values, knots) for name, values in zip(frame.names, sampled, strict=True)}
         uses = np.bincount(rows, minlength=len(frame))
         vocabularies = {}
         for name, column in frame.categories.items():
@@ -131,11 +127,8 @@ class SideEncoder(BaseModel):
         return keys
 
     @cached_property
-    def knot_matrix(self) -> Floats:
-        matrix = np.full((len(self.knots), MAX_KNOTS), np.nan, np.float32)
-        for row, knots in zip(matrix, self.knots.values(), strict=True):
-            row[: len(knots)] = knots
-        return matrix
+    def knot_table(self) -> Knots:
+        return Knots.of(list(self.knots.values()))
 
     def continuing(self, earlier: "SideEncoder") -> "SideEncoder":
         vocabularies = {name: each.continuing(earlier.vocabularies[name]) for name, each in self.vocabularies.items()}
@@ -144,11 +137,12 @@ class SideEncoder(BaseModel):
     def encode(self, frame: Frame, first_slot: int, all_slots: int, bias: bool) -> Encoded:
         self.require(frame)
         columns = np.array([frame.names.index(name) for name in self.knots], np.int32)
-        return Encoded(self._dense(frame, columns), partial(self._sparse, frame, columns, first_slot, all_slots, bias))
+        dense = self._dense(frame, columns)
+        return Encoded(dense, partial(self._sparse, dense, frame.categories, first_slot, all_slots, bias))
 
     def _dense(self, frame: Frame, columns: Ints) -> Floats:
         dense = np.empty((len(frame), len(self.dense_names)), np.float32)
-        _bounded(frame.numbers, columns, dense)
+        bound(frame.numbers, columns, dense)
         fields = {
             name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items() if each.for_trees
         }
@@ -164,22 +158,13 @@ class SideEncoder(BaseModel):
         return dense
 
     def _sparse(
-        self, frame: Frame, columns: Ints, first_slot: int, all_slots: int, bias: bool
+        self, dense: Floats, categories: Mapping[str, pa.Array], first_slot: int, all_slots: int, bias: bool
     ) -> scipy.sparse.csr_array:
-        starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)
-        fields = [each.encode(frame.categories[name]) for name, each in self.vocabularies.items()]
-        size = len(frame) * (2 * len(columns) + bias) + sum(field.nnz for field in fields)
-        offsets, slots, weights = (
-            np.empty(len(frame) + 1, np.int64),
-            np.empty(size + 1, np.int32),
-            np.empty(size + 1, np.float32),
-        )
-        named = scipy.sparse.hstack(
-            [slot_rows(weights[:0], slots[:0], np.zeros_like(offsets), starts[len(columns)]), *fields], format="csr"
-        )
-        values = named.indptr.astype(np.int64), named.indices.astype(np.int32, copy=False), named.data
-        _fill_slots(frame.numbers, columns, self.knot_matrix, starts, bias, *values, offsets, slots, weights)
-        return slot_rows(weights[: offsets[-1]], slots[: offsets[-1]], offsets, all_slots)
+        starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)[: len(self.knots) + 1]
+        earlier = scipy.sparse.csr_array((len(dense), starts[-1]), dtype=np.float32)
+        fields = [each.encode(categories[name]) for name, each in self.vocabularies.items()]
+        named = scipy.sparse.hstack([earlier, *fields], format="csr") if fields else earlier
+        return slot_rows(*with_number_slots(named, dense, self.knot_table, starts, bias), all_slots)
 
     def require(self, frame: Frame) -> None:
         missing = (self.knots.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())
@@ -243,58 +228,3 @@ class Encoder(BaseModel):
     def encode(self, examples: Examples) -> Rows:
         users, items, pairs = map(self.encode_side, Side, (examples.users, examples.items, examples.pairs))
         return Rows(users, items, pairs, examples.user_rows, examples.item_rows, examples.labels)
-
-
-def _knots(values: Floats, count: int) -> list[float]:
-    """Quantiles, closer together in the tails. No single value takes more than one bin's share of the rows."""
-    distinct, rows = np.unique(values[np.isfinite(values)].clip(_LOWEST, -MISSING), return_counts=True)
-    if len(distinct) > MAX_KNOTS:
-        rows = np.minimum(rows, rows.sum() // count)
-        levels = np.sin(np.linspace(0.04, np.pi / 2 - 0.04, count)) ** 2
-        distinct = np.unique(distinct[np.searchsorted(np.cumsum(rows), rows.sum() * levels)])
-    return distinct.tolist() or [0.0]
-
-
-@kernel
-def _bounded(numbers: Floats, columns: Ints, dense: Floats) -> None:
-    for row in range(len(numbers)):
-        for at in range(len(columns)):
-            value = numbers[row, np.uint32(columns[at])]
-            dense[row, at] = min(max(value, _LOWEST), -MISSING) if np.isfinite(value) else MISSING
-
-
-@kernel
-def _fill_slots(
-    numbers: Floats,
-    columns: Ints,
-    knots: Floats,
-    starts: Ints,
-    bias: bool,
-    named_offsets: Offsets,
-    named_slots: Ints,
-    named_weights: Floats,
-    offsets: Offsets,
-    slots: Ints,
-    weights: Floats,
-) -> None:
-    """Each row gets its numbers' slots, the bias, then its named ones. Slots of no weight are left out."""
-    zero, one, end = np.float32(0), np.float32(1), np.uint64(0)
-    for row in range(len(numbers)):
-        offsets[row] = end
-        for at in range(len(columns)):
-            value = numbers[row, np.uint32(columns[at])]
-            known, last = np.isfinite(value), starts[at + 1] - starts[at] - 2
-            below = count_bits(lanes_at_least(value, load(knots, at * MAX_KNOTS)))
-            low, high = np.uint32(max(below - 1, 0)), np.uint32(min(below, last))
-            share = (value - knots[at, low]) / (knots[at, high] - knots[at, low])
-            share = share if known & (high > low) else zero
-            slots[end], weights[end] = starts[at] + known * (1 + low), one - share
-            end += np.uint64(share != one)
-            slots[end], weights[end] = starts[at] + 1 + high, share
-            end += np.uint64(share != zero)
-        slots[end], weights[end] = 0, one
-        end += np.uint64(bias)
-        for at in range(named_offsets[row], named_offsets[row + 1]):
-            slots[end], weights[end] = named_slots[at], named_weights[at]
-            end += np.uint64(named_weights[at] != zero)
-    offsets[-1] = end

@@ -1,5 +1,6 @@
 """The DuckDB connection, and the only two ways in which a user's text enters SQL."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,9 @@ def connect(config: Config) -> Iterator[Database]:
             "threads": config.threads,
         }
         if config.memory_limit:
-            settings["memory_limit"] = config.memory_limit
+            # The other half is for the coded history, which is read out of DuckDB while its tables stand.
+            number, unit = re.split(r" ?(?=[KMGT])", config.memory_limit)
+            settings["memory_limit"] = f"{float(number) / 2:f}{unit}"
         with duckdb.connect(config=settings) as db:
             db.execute(f"SET GLOBAL TimeZone = {literal(config.timezone)}")
             db.execute("SET enable_progress_bar = false")

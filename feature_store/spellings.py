@@ -18,6 +18,7 @@ DateOrder = Literal["day first", "month first"]
 
 YEAR_LAST = r"^(\d\d?)[-/](\d\d?)[-/](\d{4})\b,?"
 _QUANTITY = r"([-−]?)([$€£¥₹]|[A-Z]{3} |) ?([-−]?\d[\d.,\x{a0}]*?)[ \x{a0}]?([%$€£¥₹°]?[\pL/²³]{0,12})"  # noqa: RUF001
+_MAY_BE_A_QUANTITY = r"\W*([A-Z]{3} \W*)?\d"
 _POINT_ONLY = r"[-+]?([\d,]*\.(\d{1,2}|\d{4,})|(0|\d{4,}|\d+(,\d{3})+)\.\d+|\d+(,\d{3}){2,})"
 _POINT_EITHER = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _COMMA_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}([. \x{a0}]\d{3})+)(,\d+)?"
@@ -99,7 +100,7 @@ def plain_spellings(
         elif kind == "date":
             _require_a_date(db, table, column, settings.time_format)
         elif kind in (None, "number") and sum(map(_has_digit, glance)) > len(glance) / 2:
-            marked = any(re.search(r"[^-+\d.,]", each) for each in filter(_has_digit, glance))
+            marked = any(re.search(r"[^-+\d.,]", each) for each in glance if re.match(_MAY_BE_A_QUANTITY, each))
             if marked and (bare := _without_unit(db, table, sql)):
                 plain[column] = sql = bare
             if semicolons or settings.decimal or any("," in each for each in glance):

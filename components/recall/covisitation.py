@@ -45,6 +45,9 @@ class Covisitation(Channel):
             np.arange(history.users.seen_before(cutoff)), cutoff, _ITEMS_A_USER
         )
         items, ages = history.activity.signals.items[rows], cutoff - history.activity.signals.days[rows]
+        # Takes ten half-lives before the newest count for nothing, and would be most of a long log's work.
+        recent = ages < ages.min(initial=2**30) + 10 * _HALF_LIFE
+        offsets, items, ages = offsets_of(recent)[offsets], items[recent], ages[recent]
         known = history.items.seen_before(cutoff)
         inputs: list[Array] = [offsets, items, ages, np.array([known])]
         counts, columns, values = self.calendar.cached(

@@ -34,7 +34,9 @@ class Drift:
 def importance(model: Model, recall: Recall, listed: pa.Table) -> dict[str, float]:
     """Each family's share of the mean absolute effect on some listed pairs' logits, largest first."""
     history = recall.snapshot.history
-    pairs = listed.take(np.random.default_rng(history.config.seed).integers(len(listed), size=_WALKS))
+    # A walk's cost grows with the square of the number of features.
+    walks = int(np.clip(_WALKS * (150 / len(model.encoder.field_names)) ** 2, _WALKS / 8, _WALKS))
+    pairs = listed.take(np.random.default_rng(history.config.seed).integers(len(listed), size=walks))
     users, items = (side.codes_of(pairs[f"{side.side}_id"]) for side in (history.users, history.items))
     sizes = {name: np.abs(effects).mean() for name, effects in attribute(model, recall, users, items)[0].items()}
     total = sum(sizes.values())

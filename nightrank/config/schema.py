@@ -163,7 +163,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     threads: Annotated[int, Field(ge=1, le=1024, default_factory=available_cores)]
     memory_limit: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[KMGT]i?B$")] | None = None
-    """What DuckDB may hold before it spills to the workspace, such as 4GB."""
+    """What a night should stay within, such as 8GB. DuckDB spills to the workspace beyond half of it."""
 
     @field_validator("timezone")
     @classmethod
