@@ -1,7 +1,7 @@
 """Finding the standing champion, and turning a verdict into registered models that are ready to rank."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nightrank.components.candidates import Candidate
 from nightrank.components.model import Model
@@ -53,6 +53,7 @@ class Appointment:
     trained: Trained
     standing: Standing
     previous: Night | None
+    _registered: dict[str, tuple[Model, ModelRef]] = field(default_factory=dict)
 
     def appoint(self, verdict: Verdict) -> tuple[Lineup, Night]:
         history, standing = self.calendar.history, self.standing
@@ -95,8 +96,12 @@ class Appointment:
         return None, None
 
     def _register(self, candidate: Candidate, verdict: Verdict) -> tuple[Model, ModelRef]:
+        """Once, even if it is both the one that waits and the experiment's arm."""
         assert self.splits is not None
-        history = self.calendar.history
-        model = refit(candidate, self.splits, history.config)
-        details = self.trained.prerank, candidate, verdict.reason, history.fingerprint
-        return model, step(f"register {candidate.name}", self.run.register, model, *details)
+        if candidate.name not in self._registered:
+            history = self.calendar.history
+            model = refit(candidate, self.splits, history.config)
+            details = self.trained.prerank, candidate, verdict.reason, history.fingerprint
+            ref = step(f"register {candidate.name}", self.run.register, model, *details)
+            self._registered[candidate.name] = model, ref
+        return self._registered[candidate.name]

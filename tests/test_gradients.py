@@ -9,9 +9,10 @@ import torch
 
 from nightrank.components.kernels.sparse_product import Sparse
 from nightrank.components.kernels.vector import whole_vectors
+from nightrank.components.models.batches import Batch
 from nightrank.components.models.catalog import MODELS
 from nightrank.components.models.deep.embeddings import SparseAdagrad, embed
-from nightrank.components.models.descent import Batch, vector_table
+from nightrank.components.models.updates import vector_table
 from nightrank.components.recall import bpr
 
 X, BASE, RATE = np.array([1, 0.5, 1, 0.25], np.float32), -0.7, 0.1

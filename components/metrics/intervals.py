@@ -8,13 +8,13 @@ STANDARD_ERRORS = 1.96
 """For 95% intervals."""
 
 
-def ratio_margin(above: Array, below: Array, users: Array) -> float:
+def ratio_margin(above: Array, below: Array, users: Array, standard_errors: float = STANDARD_ERRORS) -> float:
     """Half the width of the interval of Σabove / Σbelow. NaN with fewer than two users."""
     tops, bottoms = np.bincount(users, above), np.bincount(users, below)
     if (count := np.count_nonzero(bottoms)) < 2:
         return float("nan")
     residuals = tops - bottoms * (tops.sum() / bottoms.sum())
-    return float(STANDARD_ERRORS * np.sqrt((residuals**2).sum() * count / (count - 1)) / bottoms.sum())
+    return float(standard_errors * np.sqrt((residuals**2).sum() * count / (count - 1)) / bottoms.sum())
 
 
 def base_losses(labels: Array) -> Array:

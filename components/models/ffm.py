@@ -18,20 +18,10 @@ from nightrank.components.kernels.vector import (
     store,
     total,
 )
-from nightrank.components.models.descent import (
-    AHEAD,
-    WEIGHT,
-    Batch,
-    Rate,
-    Rates,
-    Width,
-    loss_gradient,
-    span,
-    step_scalars,
-    values_from,
-)
+from nightrank.components.models.batches import AHEAD, Batch, span, values_from
 from nightrank.components.models.fm import VectorLearner
-from nightrank.components.models.learner import Lesson
+from nightrank.components.models.learner import Lesson, Rate, Width
+from nightrank.components.models.updates import WEIGHT, Rates, loss_gradient, step_scalars
 from nightrank.components.scoring.field_aware import QUAD, FieldAware, FieldSums, field_pairs
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
@@ -44,9 +34,10 @@ class FieldAwareFM(VectorLearner):
     """With more features than this, neighbours on the same side share a field. The cost grows with its square."""
 
     def suited(self, lesson: Lesson) -> dict[str, float]:
-        """Few fields have few pairs, so each pair needs longer vectors and can afford them."""
+        """A table of few fields has few pairs, so each needs longer vectors and can afford them."""
         fields = len(lesson.field_starts) - 2
-        return super().suited(lesson) | {"dim": 16 if fields <= 12 else 8 if fields <= 24 else self.dim}
+        dim = self.dim if lesson.by_time or fields > 24 else 16 if fields <= 12 else 8
+        return super().suited(lesson) | {"dim": dim}
 
     def start(self, lesson: Lesson, rng: np.random.Generator) -> Floats:
         """A row holds a vector for each field, then the scalars."""

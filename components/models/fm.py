@@ -18,28 +18,22 @@ from nightrank.components.kernels.vector import (
     total,
     whole_vectors,
 )
-from nightrank.components.models.descent import (
+from nightrank.components.models.batches import Batch, fetch_ahead, span, values_from
+from nightrank.components.models.descent import SparseLearner
+from nightrank.components.models.learner import Lesson, Penalty, Rate, Width
+from nightrank.components.models.memory import Memory
+from nightrank.components.models.updates import (
     LEADER,
     PENALTY,
     WEIGHT,
-    Batch,
-    Penalty,
-    Rate,
     Rates,
-    SparseLearner,
-    Width,
-    fetch_ahead,
     follow_leader,
     loss_gradient,
     move_vectors,
     penalised,
-    span,
     step_scalars,
-    values_from,
     vector_table,
 )
-from nightrank.components.models.learner import Lesson
-from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 

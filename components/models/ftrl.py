@@ -10,9 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from nightrank.arrays import Floats, Scalar, kernel
-from nightrank.components.models.descent import Batch, Penalty, batches_in, follow_leader
-from nightrank.components.models.learner import Lesson
+from nightrank.components.models.batches import Batch, batches_in
+from nightrank.components.models.learner import Lesson, Penalty
 from nightrank.components.models.lr import LogisticRegression, linear_gradient
+from nightrank.components.models.updates import follow_leader
 
 
 class Ftrl(LogisticRegression):

@@ -5,9 +5,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from nightrank.components.models.descent import Penalty, Rate
 from nightrank.components.models.leaf_values import MAX_STEP, with_leaves_fitted
-from nightrank.components.models.learner import Fit, Learner, Lesson
+from nightrank.components.models.learner import Fit, Learner, Lesson, Penalty, Rate
 from nightrank.components.scoring.forest import Forest
 from nightrank.components.scoring.predictor import Predictor
 

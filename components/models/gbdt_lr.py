@@ -10,10 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from nightrank.arrays import Array, Floats, kernel
-from nightrank.components.models.descent import WEIGHT, Batch, Rate, descend, shuffled_batches
+from nightrank.components.models.batches import Batch, shuffled_batches
+from nightrank.components.models.descent import descend
 from nightrank.components.models.gbdt import Trees
-from nightrank.components.models.learner import Fit, Lesson
+from nightrank.components.models.learner import Fit, Lesson, Rate
 from nightrank.components.models.lr import LogisticRegression, weight_table
+from nightrank.components.models.updates import WEIGHT
 from nightrank.components.scoring.predictor import Predictor
 
 

@@ -5,17 +5,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
+from pydantic import Field
 
 from nightrank.arrays import Array, Ints, owners_of
+from nightrank.components.kernels.vector import SCRATCH
 from nightrank.components.metrics.prediction import entropy, log_losses, rate_matched
 from nightrank.components.models.memory import Memory
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.rows import Rows
 from nightrank.config.section import Section
 from nightrank.errors import ModelError
+
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Width = Annotated[int, Field(ge=1, le=SCRATCH // 2)]
 
 _CLEAR_GAIN = 5e-4
 _STEPS_A_MOVE = 4

@@ -25,19 +25,10 @@ from nightrank.components.kernels.vector import (
     store,
     total,
 )
-from nightrank.components.models.descent import (
-    WEIGHT,
-    Batch,
-    Rates,
-    fetch_ahead,
-    loss_gradient,
-    move_vectors,
-    span,
-    step_scalars,
-    values_from,
-)
+from nightrank.components.models.batches import Batch, fetch_ahead, span, values_from
 from nightrank.components.models.fm import VectorLearner
 from nightrank.components.models.learner import Lesson
+from nightrank.components.models.updates import WEIGHT, Rates, loss_gradient, move_vectors, step_scalars
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic
 

@@ -8,19 +8,10 @@ from pydantic import Field
 
 from nightrank.arrays import Array, Flags, Floats, Scalar, inlined, kernel
 from nightrank.components.kernels.vector import LANES, aligned_zeros, gather_two, prefetch, scatter_two, splat, total
-from nightrank.components.models.descent import (
-    AHEAD,
-    WEIGHT,
-    WEIGHT_SQUARES,
-    Batch,
-    Rate,
-    SparseLearner,
-    adagrad,
-    loss_gradient,
-    span,
-    values_from,
-)
-from nightrank.components.models.learner import Lesson
+from nightrank.components.models.batches import AHEAD, Batch, span, values_from
+from nightrank.components.models.descent import SparseLearner
+from nightrank.components.models.learner import Lesson, Rate
+from nightrank.components.models.updates import WEIGHT, WEIGHT_SQUARES, adagrad, loss_gradient
 from nightrank.components.scoring.crosses import Crosses, Crossing, cross_row, crossed_fields
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.components.scoring.quadratic import Quadratic

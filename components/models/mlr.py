@@ -23,19 +23,10 @@ from nightrank.components.kernels.vector import (
     total,
     whole_vectors,
 )
-from nightrank.components.models.descent import (
-    AHEAD,
-    Batch,
-    Penalty,
-    Rate,
-    SparseLearner,
-    Width,
-    fetch_ahead,
-    move_vectors,
-    span,
-    values_from,
-)
-from nightrank.components.models.learner import Lesson
+from nightrank.components.models.batches import AHEAD, Batch, fetch_ahead, span, values_from
+from nightrank.components.models.descent import SparseLearner
+from nightrank.components.models.learner import Lesson, Penalty, Rate, Width
+from nightrank.components.models.updates import move_vectors
 from nightrank.components.scoring.mixture import Mixture, closed_gates
 from nightrank.components.scoring.predictor import Predictor
 

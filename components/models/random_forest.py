@@ -11,8 +11,7 @@ from pydantic import Field
 from scipy.special import logit
 
 from nightrank.components.metrics.prediction import rate_matched
-from nightrank.components.models.descent import Rate
-from nightrank.components.models.learner import Fit, Learner, Lesson
+from nightrank.components.models.learner import Fit, Learner, Lesson, Rate
 from nightrank.components.scoring.predictor import Predictor
 
 

@@ -2,12 +2,14 @@
 
 import hashlib
 import itertools
+import math
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
 from nightrank.arrays import Flags, owners_of
+from nightrank.components.metrics.intervals import ratio_margin
 from nightrank.components.ranking.output import Output
 from nightrank.config.operations import Experiment
 from nightrank.days import day_date, day_number
@@ -38,14 +40,12 @@ def compare_arms(history: History, output: Output) -> ArmComparison | None:
     chances = np.bincount(owners, timeline.shown[rows], users) if history.config.labelled else np.ones(users)
 
     other = in_other_arm(history.users.ids[:users], experiment)
-    rates, variance = [], 0.0
-    for arm in (~other, other):
-        if np.count_nonzero(chances[arm]) < 30:
-            return None
-        rates.append(positives[arm].sum() / chances[arm].sum())
-        # The variance of a ratio, with whole users as the independent units.
-        variance += ((positives[arm] - rates[-1] * chances[arm]) ** 2).sum() / chances[arm].sum() ** 2
-    gain, error = rates[1] - rates[0], _STANDARD_ERRORS * np.sqrt(variance)
+    arms = [np.flatnonzero(arm & (chances > 0)) for arm in (~other, other)]
+    if min(map(len, arms)) < 30:
+        return None
+    rates = [positives[arm].sum() / chances[arm].sum() for arm in arms]
+    margins = [ratio_margin(positives[arm], chances[arm], arm, _STANDARD_ERRORS) for arm in arms]
+    gain, error = rates[1] - rates[0], math.hypot(*margins)
     return ArmComparison(
         arm=experiment.arm,
         since=since,

@@ -11,7 +11,7 @@ import numpy as np
 from nightrank.arrays import Floats, Ints, Offsets, Scalar, inlined, kernel
 from nightrank.components.kernels.sparse_product import Sparse
 from nightrank.components.kernels.vector import LANES, SCRATCH, Vector, load, prefetch, scratch, splat, store, total
-from nightrank.components.models.descent import VECTOR_SQUARES, WEIGHT, WEIGHT_SQUARES, adagrad, residual
+from nightrank.components.models.updates import VECTOR_SQUARES, WEIGHT, WEIGHT_SQUARES, adagrad, residual
 
 DIM = 2 * LANES
 RECENT_ITEMS = 32

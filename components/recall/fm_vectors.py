@@ -10,7 +10,7 @@ import scipy.sparse
 from nightrank.arrays import Array, Floats, Ints, blocks, offsets_of, owners_of
 from nightrank.components.encoding import SideEncoder
 from nightrank.components.kernels.sparse_product import Sparse
-from nightrank.components.models.descent import WEIGHT, vector_table
+from nightrank.components.models.updates import WEIGHT, vector_table
 from nightrank.components.recall.bpr import DIM, RECENT_ITEMS, TARGETS, Draws, Takes, train_pass
 from nightrank.components.recall.calendar import FitCalendar
 from nightrank.feature_store.entities import Entities

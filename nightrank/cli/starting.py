@@ -54,7 +54,7 @@ def init(
     if (not users and (users_id or users_columns)) or (not items and (items_id or items_columns)):
         raise ConfigError("A table's id and columns need the table: give --users or --items too.")
 
-    from nightrank.flows.proposal import Hints, TableHints, propose
+    from nightrank.components.starting.proposal import Hints, TableHints, propose
 
     given = {"user": (users, users_id, users_columns), "item": (items, items_id, items_columns)}
     tables = {role: TableHints(path, key, _names(names)) for role, (path, key, names) in given.items() if path}

@@ -4,7 +4,8 @@ import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Scalar, kernel
 from nightrank.components.kernels.vector import LANES, aligned_zeros, load, splat, store, total
-from nightrank.components.models.descent import PENALTY, VECTOR_SQUARES, Batch, step_size
+from nightrank.components.models.batches import Batch
+from nightrank.components.models.updates import PENALTY, VECTOR_SQUARES, step_size
 
 _USES = PENALTY + 1
 

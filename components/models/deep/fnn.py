@@ -8,9 +8,8 @@ from pydantic import Field
 
 from nightrank.arrays import Array, Floats
 from nightrank.components.models.deep.trainer import DeepLearner
-from nightrank.components.models.descent import Width
 from nightrank.components.models.fm import FactorisationMachine
-from nightrank.components.models.learner import Lesson
+from nightrank.components.models.learner import Lesson, Width
 
 
 class Fnn(DeepLearner):

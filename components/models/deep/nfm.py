@@ -8,7 +8,7 @@ from torch import Tensor
 from nightrank.arrays import Array
 from nightrank.components.models.deep.layers import Dropout, Weights, bi_interaction, field_sums, mlp, mlp_weights
 from nightrank.components.models.deep.trainer import DeepLearner
-from nightrank.components.models.descent import Width
+from nightrank.components.models.learner import Width
 
 
 class NeuralFM(DeepLearner):

@@ -9,22 +9,15 @@ from scipy.special import expit
 from torch import Tensor
 
 from nightrank.arrays import Array, Floats
+from nightrank.components.models.batches import Batch, shuffled_batches
 from nightrank.components.models.deep.embeddings import SparseAdagrad, embed
 from nightrank.components.models.deep.layers import Dropout, Weights, across_fields, dropout_of, mlp, mlp_weights
 from nightrank.components.models.deep.network import Architecture, Network, one_thread
-from nightrank.components.models.descent import (
-    Batch,
-    Penalty,
-    Rate,
-    Width,
-    descend,
-    penalised,
-    shuffled_batches,
-    vector_table,
-)
+from nightrank.components.models.descent import descend
 from nightrank.components.models.fm import VECTOR_RANGES, FactorisationMachine, suited_prior
-from nightrank.components.models.learner import Fit, Learner, Lesson
+from nightrank.components.models.learner import Fit, Learner, Lesson, Penalty, Rate, Width
 from nightrank.components.models.lr import LogisticRegression
+from nightrank.components.models.updates import penalised, vector_table
 from nightrank.components.scoring.predictor import Predictor
 from nightrank.errors import ModelError
 

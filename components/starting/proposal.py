@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from nightrank.components.starting.draft import Draft, Setting
 from nightrank.config import load_config
 from nightrank.config.inputs import ColumnKind, FileFormat, SideTable
 from nightrank.config.loading import parse_settings
@@ -17,7 +18,6 @@ from nightrank.feature_store.database import column_types, connect, identifier, 
 from nightrank.feature_store.expressions import column_or_expression, parse_expression
 from nightrank.feature_store.samples import Column, Sample, numbered, read_sample
 from nightrank.feature_store.side_tables import LoadedTable
-from nightrank.flows.draft import Draft, Setting
 
 _CONTEXT = re.compile(
     r"(device|platform|os|browser|app|site|page|tab|screen|surface|placement|channel|referrer|country|region|locale"

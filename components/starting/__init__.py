@@ -1,0 +1,1 @@
+"""Proposing a first config from a user's files."""
