@@ -132,39 +132,49 @@ def first_lanes(builder: Any, vector: Any, count: Any) -> Any:
     return builder.select(_first_lanes(builder, count), vector, _FLOATS(None))
 
 
+def _runs(builder: Any, data: Any, stride: Any, rows: Any, at: Any, count: int, length: int) -> list[Any]:
+    """Pointers to runs of `length` floats, at `stride` times each of `count` numbers from rows[at:]."""
+    rows, run = builder.gep(rows, [at]), ir.VectorType(ir.FloatType(), length).as_pointer()
+    numbers = (builder.zext(builder.load(builder.gep(rows, [_INT(lane)])), at.type) for lane in range(count))
+    return [builder.bitcast(builder.gep(data, [builder.mul(row, stride)]), run) for row in numbers]
+
+
+def _picked(builder: Any, low: Any, high: Any, lanes: range) -> Any:
+    return builder.shuffle_vector(low, high, ir.VectorType(_INT, len(lanes))(list(lanes)))
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    low, high = _joined(builder, parts[: len(parts) // 2]), _joined(builder, parts[len(parts) // 2 :])
+    return _picked(builder, low, high, range(2 * low.type.count))
+
+
+@_primitive(_VECTOR, "aai")
+def gather_quads(builder: Any, data: Any, places: Any, at: Any) -> Any:
+    """Four runs of four floats, which start where places[at:] say."""
+    return _joined(builder, [builder.load(run, align=4) for run in _runs(builder, data, at.type(1), places, at, 4, 4)])
+
+
 def _by_column(count: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Reading and writing `count` adjacent columns of the 16 rows that rows[at:] names, as a vector for each column."""
-    run = ir.VectorType(ir.FloatType(), count)
 
     def places(builder: Any, table: Any, width: Any, column: Any, rows: Any, at: Any) -> list[Any]:
-        rows, table = builder.gep(rows, [at]), builder.gep(table, [column])
-        numbers = (builder.zext(builder.load(builder.gep(rows, [_INT(lane)])), at.type) for lane in range(LANES))
-        return [builder.bitcast(builder.gep(table, [builder.mul(row, width)]), run.as_pointer()) for row in numbers]
-
-    def picked(builder: Any, vector: Any, lanes: range) -> Any:
-        return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(list(lanes)))
-
-    def joined(builder: Any, parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        low, high = joined(builder, parts[: len(parts) // 2]), joined(builder, parts[len(parts) // 2 :])
-        return builder.shuffle_vector(
-            low, high, ir.VectorType(_INT, 2 * low.type.count)(list(range(2 * low.type.count)))
-        )
+        return _runs(builder, builder.gep(table, [column]), width, rows, at, LANES, count)
 
     @_primitive(types.UniTuple(_VECTOR, count), "aiiai")
     def gather(builder: Any, *where: Any) -> Any:
-        rows = joined(builder, [builder.load(place, align=4) for place in places(builder, *where)])
+        rows = _joined(builder, [builder.load(place, align=4) for place in places(builder, *where)])
         return cgutils.pack_array(
-            builder, [picked(builder, rows, range(at, count * LANES, count)) for at in range(count)]
+            builder, [_picked(builder, rows, rows, range(at, count * LANES, count)) for at in range(count)]
         )
 
     @_primitive(types.void, "aiiait")
     def scatter(builder: Any, *where: Any) -> Any:
         """Of a row that is named twice, the first lane is kept."""
-        columns = joined(builder, list(where[-1]))
+        columns = _joined(builder, list(where[-1]))
         for lane, place in reversed(list(enumerate(places(builder, *where[:-1])))):
-            builder.store(picked(builder, columns, range(lane, count * LANES, LANES)), place, align=4)
+            builder.store(_picked(builder, columns, columns, range(lane, count * LANES, LANES)), place, align=4)
 
     return gather, scatter
 

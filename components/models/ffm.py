@@ -9,7 +9,6 @@ from pydantic import Field
 from nightrank.arrays import Floats, Ints, Scalar, kernel, owners_of
 from nightrank.components.kernels.vector import (
     LANES,
-    first_lanes,
     load,
     load_first,
     prefetch,
@@ -80,7 +79,7 @@ class FieldAwareFM(VectorLearner):
 @kernel
 def _step(table: Floats, batch: Batch, room: FieldSums, base_logit: Scalar, rates: Rates) -> None:
     slots, values, turned, work = batch.slots, batch.values, room.turned, scratch(np.float32)
-    stride, width, dim = table.shape[1], turned.shape[1], room.quads * QUAD
+    stride, width = table.shape[1], turned.shape[1]
     for row in range(len(batch.labels)):
         start, stop = span(batch, row)
         logit = base_logit + field_pairs(table, room, slots[start:stop], values[start:stop])
@@ -99,13 +98,16 @@ def _step(table: Floats, batch: Batch, room: FieldSums, base_logit: Scalar, rate
             store(work, 0, 1 - size * penalty)
             store(work, LANES, size * error * x)
             for at, slot in enumerate(these):
-                field, soon, pull = room.field_of_slot[slot], slots[first + at + AHEAD // 2], work[LANES + at]
+                facing, soon, value = (
+                    room.field_of_slot[slot] * width,
+                    slots[first + at + AHEAD // 2],
+                    values[first + at],
+                )
+                keep, pull = work[at], work[LANES + at]
                 prefetch(table, soon * stride + width)
                 prefetch(room.field_of_slot, soon)
                 for lane in range(0, width, LANES):
                     prefetch(table, soon * stride + lane)
                     # `turned` holds the slot's pairing with itself, which is no part of the score.
-                    own = first_lanes(1, (field + 1) * dim - lane) - first_lanes(1, field * dim - lane)
-                    keep = work[at] + own * (pull * values[first + at])
-                    v = keep * load(table, slot * stride + lane) - pull * load(turned, field * width + lane)
-                    store(table, slot * stride + lane, v)
+                    kept = (keep + pull * value * load(room.own, facing + lane)) * load(table, slot * stride + lane)
+                    store(table, slot * stride + lane, kept - pull * load(turned, facing + lane))

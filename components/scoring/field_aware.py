@@ -12,7 +12,17 @@ import numpy as np
 import scipy.sparse
 
 from nightrank.arrays import Array, Floats, Ints, Scalar, inlined, kernel, owners_of
-from nightrank.components.kernels.vector import LANES, aligned_zeros, load, padded, splat, store, total, whole_vectors
+from nightrank.components.kernels.vector import (
+    LANES,
+    aligned_zeros,
+    gather_quads,
+    load,
+    padded,
+    splat,
+    store,
+    total,
+    whole_vectors,
+)
 from nightrank.components.scoring.quadratic import Products
 from nightrank.components.scoring.slots import SlotTerm
 from nightrank.components.scoring.term import transposed
@@ -22,20 +32,25 @@ QUAD = 4
 
 
 class FieldSums(NamedTuple):
-    """Room for S and its transpose, each seen as floats and as quads."""
+    """Room for S and its transpose."""
 
     field_of_slot: Ints
-    quads: int
     sums: Floats
+    """With one more row, of zeros."""
     turned: Floats
-    sum_quads: Array
-    turned_quads: Array
+    sources: Array
+    """For each quad of `turned`, where it starts in `sums`."""
+    own: Floats
+    """For each field, ones where a slot's row holds its vector for that same field."""
 
     @classmethod
     def of(cls, field_of_slot: Ints, dim: int) -> "FieldSums":
-        fields, quads = int(field_of_slot[-1]) + 1, -(-dim // QUAD)
-        sums, turned = (aligned_zeros(fields, whole_vectors(fields * quads * QUAD)) for _ in range(2))
-        return cls(field_of_slot, quads, sums, turned, sums.view(np.complex128), turned.view(np.complex128))
+        fields, dim = int(field_of_slot[-1]) + 1, dim + -dim % QUAD
+        width = whole_vectors(fields * dim)
+        field, (other, within) = np.arange(fields)[:, None], np.divmod(np.arange(width), dim)
+        sources = np.where(other < fields, other * width + field * dim + within, fields * width)[:, ::QUAD]
+        room = aligned_zeros(fields + 1, width), aligned_zeros(fields, width)
+        return cls(field_of_slot, *room, sources.astype(np.uint32).ravel(), padded(other == field))
 
 
 @dataclass(frozen=True)
@@ -77,29 +92,21 @@ class FieldAware(SlotTerm, Products):
 @inlined
 def field_pairs(table: Floats, room: FieldSums, slots: Array, values: Floats) -> Scalar:
     """One row's score. Leaves in `room.turned[f]` what a slot of field f is multiplied with."""
-    field_of_slot, quads, sums, turned, sum_quads, turned_quads = room
-    fields, width = sums.shape
-    for lane in range(0, sums.size, LANES):
-        store(sums, lane, 0)
-    own = np.float32(0)
+    field_of_slot, sums, turned, sources, own = room
+    width, alone, products = sums.shape[1], splat(0), splat(0)
     for at in range(len(slots)):
         slot, x = slots[at], values[at]
-        field = field_of_slot[slot]
         for lane in range(0, width, LANES):
-            to = field * width + lane
-            store(sums, to, load(sums, to) + x * load(table, slot * table.shape[1] + lane))
-        for v in table[slot, field * quads * QUAD : (field + 1) * quads * QUAD]:
-            own += x * x * v * v
-    for first in range(0, fields, 8):
-        for other in range(fields):
-            for quad in range(quads):
-                for field in range(first, min(first + 8, fields)):
-                    to, source = np.uint32(other * quads + quad), np.uint32(field * quads + quad)
-                    turned_quads[np.uint32(field), to] = sum_quads[np.uint32(other), source]
-    products = splat(0)
-    for lane in range(0, sums.size, LANES):
-        products += load(sums, lane) * load(turned, lane)
-    return np.float32(0.5) * (total(products) - own)
+            to, vx = field_of_slot[slot] * width + lane, x * load(table, slot * table.shape[1] + lane)
+            store(sums, to, load(sums, to) + vx)
+            alone += load(own, to) * vx * vx
+    for lane in range(0, turned.size, LANES):
+        facing = gather_quads(sums, sources, lane // QUAD)
+        store(turned, lane, facing)
+        products += load(sums, lane) * facing
+    for lane in range(0, turned.size, LANES):
+        store(sums, lane, 0)
+    return np.float32(0.5) * total(products - alone)
 
 
 @kernel

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Scalar, kernel
-from nightrank.components.kernels.vector import LANES, aligned_zeros, load, splat, store, total
-from nightrank.components.models.batches import Batch
+from nightrank.components.kernels.vector import LANES, aligned_zeros, load, prefetch, splat, store, total
+from nightrank.components.models.batches import AHEAD, Batch, fetch_ahead
 from nightrank.components.models.updates import PENALTY, VECTOR_SQUARES, step_size
 
 _USES = PENALTY + 1
@@ -38,7 +38,9 @@ def _embed(
 ) -> None:
     rows, fields, width = pooled.shape
     for row in range(rows):
-        for at in range(offsets[row], offsets[row + 1]):
+        for at in range(np.int64(offsets[row]), np.int64(offsets[row + 1])):
+            prefetch(table, slots[min(at + AHEAD, len(slots) - 1)] * table.shape[1])
+            prefetch(field_of_slot, slots[min(at + AHEAD, len(slots) - 1)])
             to = (row * fields + field_of_slot[slots[at]] - first) * width
             for lane in range(0, width, LANES):
                 vx = values[at] * load(table, slots[at] * table.shape[1] + lane)
@@ -50,6 +52,8 @@ def _step(table: Floats, sums: Floats, batch: Batch, gradients: Floats, rate: Sc
     rows, fields, width = gradients.shape
     for row in range(rows):
         for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            fetch_ahead(table, batch.slots, at)
+            fetch_ahead(sums, batch.slots, at)
             slot, x = batch.slots[at], batch.values[at]
             table[slot, width + _USES] += np.float32(1)
             source = (row * fields + batch.field_of_slot[slot]) * width

@@ -6,6 +6,7 @@ it can be applied to a user's fields and an item's separately, and the results a
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,14 +24,18 @@ def no_dropout(values: Tensor) -> Tensor:
 
 def dropout_of(share: float, rng: np.random.Generator) -> Dropout:
     """Its masks come from `rng`: torch's own generator is shared with the candidates that train alongside."""
-    cut = round(256 * share)
+    pool: dict[torch.dtype, Tensor] = {}
 
     def drop(values: Tensor) -> Tensor:
-        draws = rng.bit_generator.random_raw(-(-values.numel() // 8)).view(np.uint8)[: values.numel()]
-        kept = torch.from_numpy(draws >= cut).to(values.device).view(values.shape)
-        return values * (kept.to(values.dtype) * (256 / (256 - cut)))
+        """Drawing a mask costs as much as a layer, so each is cut from a long one at a random place."""
+        size = values.numel()
+        if len(masks := pool.get(values.dtype, values[:0])) < 8 * size:
+            drawn = (rng.random(16 * size, np.float32) >= share) / np.float32(1 - share)
+            masks = pool[values.dtype] = torch.from_numpy(drawn).to(values.device, values.dtype)
+        start = int(rng.integers(len(masks) - size))
+        return values * masks[start : start + size].view(values.shape)
 
-    return drop if cut else no_dropout
+    return drop if share else no_dropout
 
 
 def random_weights(rng: np.random.Generator, inputs: int, *outputs: int) -> Array:
@@ -59,8 +64,22 @@ def mlp(weights: Weights, first: Tensor, drop: Dropout) -> Tensor:
     return values[:, 0].float()
 
 
+class _FieldSums(torch.autograd.Function):
+    """Autograd would make five passes over the embeddings for this gradient, where one will do."""
+
+    @staticmethod
+    def forward(context: Any, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        context.save_for_backward(embeddings)
+        return embeddings.sum(1), embeddings.square().sum(1)
+
+    @staticmethod
+    def backward(context: Any, by_sums: Tensor, by_squares: Tensor) -> Tensor:
+        return torch.addcmul(by_sums[:, None], context.saved_tensors[0], by_squares[:, None], value=2)
+
+
 def field_sums(embeddings: Tensor) -> list[Tensor]:
-    return [embeddings.sum(1), embeddings.square().sum(1)]
+    """Σe and Σe² over the fields."""
+    return list(_FieldSums.apply(embeddings))  # type: ignore[no-untyped-call]
 
 
 def bi_interaction(sums: Tensor, squares: Tensor) -> Tensor:
