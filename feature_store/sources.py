@@ -31,6 +31,8 @@ _PARQUET = {".parquet", ".pq", ".parq"}
 _JSON = {".jsonl", ".ndjson", ".json"}
 _DATA = _PARQUET | _JSON | {".csv", ".tsv", ".txt", ".dat"}
 _WORKBOOKS = {".xls", ".xlsx", ".ods"}
+_PASSED_OVER = ("/.", "/_temporary/")
+"""Hidden folders, and the one where Spark and Hadoop keep unfinished files. They are read only if a path names them."""
 _UNREADABLE = (
     csv.Error,
     lzma.LZMAError,
@@ -118,8 +120,10 @@ def find_files(config: Config, pattern: str, setting: str, required: bool = True
     folder = given.is_dir()
     found: list[Location]
     if not isinstance(given, Path):
-        keys = given.fs.glob(f"{given.path}/**" if folder else given.path)
-        found = [locate(config.root, f"{given.protocol}://{key}") for key in keys]
+        keys = given.fs.find(given.path) if folder else given.fs.glob(given.path)
+        # Joined to the bucket, not parsed with it: in an address, "::" chains file systems.
+        split = (key.partition("/") for key in keys)
+        found = [locate(config.root, f"{given.protocol}://{bucket}/") / name for bucket, _, name in split]
     else:
         root, wanted = (given, "**/*") if folder else (config.root, str(Path(pattern).expanduser()))
         found = [root / name for name in glob.glob(wanted, root_dir=root, recursive=True)]  # noqa: PTH207
@@ -129,6 +133,7 @@ def find_files(config: Config, pattern: str, setting: str, required: bool = True
         for path in found
         if (not folder or _DATA & set(_suffixes(path)))
         and not path.name.startswith(("_", "."))
+        and all(path.as_posix().count(start) <= given.as_posix().count(start) for start in _PASSED_OVER)
         and not str(path).startswith(own)
         and path.is_file()
     ]
