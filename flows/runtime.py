@@ -47,7 +47,7 @@ def orchestration(config: Config) -> Iterator[None]:
             trees = any(spec.type in ("gbdt", "gbdt_lr", "random_forest") for spec in config.models)
             for module in (*_SLOW_MODULES, *["xgboost"] * trees):
                 importlib.import_module(module)
-            from nightrank.registry.store import create_store
+            from nightrank.registry.backend import create_store
 
             create_store(config)
         if server is None:

@@ -16,7 +16,8 @@ from nightrank.feature_store.workspace import open_workspace
 from nightrank.flows.runtime import configure_client
 from nightrank.flows.server import prefect_server
 from nightrank.flows.tether import tethered
-from nightrank.registry.store import Registry, store_exists, tracking_uri
+from nightrank.registry.backend import store_exists, tracking_uri
+from nightrank.registry.store import Registry
 from nightrank.registry.views import save_views, view_links
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,10 @@ from nightrank.config import Config
 from nightrank.days import day_date, today
 from nightrank.feature_store.event_store import Manifest
 from nightrank.feature_store.streams import EVENTS
+from nightrank.registry.backend import store_exists
 from nightrank.registry.night_run import recent_attempts
 from nightrank.registry.pin import read_pin
-from nightrank.registry.store import CHAMPION, Registry, store_exists
+from nightrank.registry.store import CHAMPION, Registry
 from nightrank.results import Status
 
 _ATTEMPTS = 7

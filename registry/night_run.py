@@ -2,13 +2,12 @@
 
 import datetime
 import itertools
-import math
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow import MlflowClient
+from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 
 from nightrank.components.candidates import Candidate, Failure
@@ -22,6 +21,7 @@ from nightrank.components.verdict import Standing
 from nightrank.days import day_date
 from nightrank.feature_store.inputs import Inputs
 from nightrank.feature_store.table_history import first_record
+from nightrank.registry.entries import MAX_TEXT, log_entries, now
 from nightrank.registry.store import Registry
 from nightrank.registry.views import save_views
 from nightrank.results import ArmComparison, Attempt
@@ -49,11 +49,16 @@ class NightRun:
     run_id: str
     children: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def client(self) -> MlflowClient:
+        return self.registry.client
+
     def log_inputs(self, inputs: Inputs, validated: Validated, fingerprint: str) -> None:
         config = inputs.config
         settings = config.model_dump(mode="json", exclude={"root": True, "events": {"ignore": {"users"}}})
-        self.registry.client.log_dict(self.run_id, settings, "config.json")
-        self._log(
+        self.client.log_dict(self.run_id, settings, "config.json")
+        log_entries(
+            self.client,
             self.run_id,
             metrics={f"rows_{fate}": rows for fate, rows in asdict(inputs.counts).items()},
             params={"data_fingerprint": fingerprint, "seed": config.seed, "mode": config.ranking.mode},
@@ -71,18 +76,22 @@ class NightRun:
             f"{name}_days": f"{day_date(first)} to {day_date(last)}" for name, (first, last) in splits.periods.items()
         }
         sizes = {f"{name}_rows": len(getattr(splits, name)) for name in splits.periods}
-        self._log(self.run_id, metrics=sizes, params=periods | {"negatives_kept": round(splits.negative_share, 4)})
-        client = self.registry.client
+        log_entries(
+            self.client,
+            self.run_id,
+            metrics=sizes,
+            params=periods | {"negatives_kept": round(splits.negative_share, 4)},
+        )
         for each, colour in zip(candidates, itertools.cycle(_COLOURS)):
             tags = {"mlflow.parentRunId": self.run_id, "date": str(self.date), "model": each.name}
             tags |= {"gates": objections.get(each.name, "passed"), "mlflow.runColor": colour}
             # Backdated, so that the run's duration is that of its training.
-            start = _now() - int(1000 * each.seconds) if isinstance(each, Candidate) else None
-            run = client.create_run(self.registry.experiment_id, start, tags, f"{self.date} {each.name}")
+            start = now() - int(1000 * each.seconds) if isinstance(each, Candidate) else None
+            run = self.client.create_run(self.registry.experiment_id, start, tags, f"{self.date} {each.name}")
             self.children[each.name] = run.info.run_id
             if isinstance(each, Candidate):
                 self._log_candidate(run.info.run_id, each)
-            client.set_terminated(run.info.run_id, "FINISHED" if isinstance(each, Candidate) else "FAILED")
+            self.client.set_terminated(run.info.run_id, "FINISHED" if isinstance(each, Candidate) else "FAILED")
 
     def log_lists(
         self, lists: ListReport, published: tuple[datetime.date, ListQuality] | None, standing: Standing
@@ -94,7 +103,9 @@ class NightRun:
             metrics |= _list_metrics("published", published[1])
         if standing.quality:
             metrics |= {f"standing_{name}": value for name, value in asdict(standing.quality).items()}
-        self._log(self.run_id, metrics, params={"published_night_scored": published[0]} if published else {})
+        log_entries(
+            self.client, self.run_id, metrics, params={"published_night_scored": published[0]} if published else {}
+        )
 
     def register(
         self, model: Model, prerank: Model | None, candidate: Candidate, reason: str, fingerprint: str
@@ -103,17 +114,19 @@ class NightRun:
         tags = {name: f"{value:.6f}" for name, value in asdict(candidate.quality).items()}
         tags |= {"date": str(self.date), "model": model.name, "data_fingerprint": fingerprint}
         tags["refitted"] = str(model is not candidate.model).lower()
-        return self.registry.register(model, prerank, self.children[model.name], tags, reason[:5000])
+        return self.registry.register(model, prerank, self.children[model.name], tags, reason[:MAX_TEXT])
 
     def log_arms(self, arms: ArmComparison | None) -> None:
         if arms:
             figures = {f"arms_{name}": getattr(arms, name) for name in ("champion", "other", "low", "high")}
-            self._log(self.run_id, figures, tags={"arms": arms.sentence})
+            log_entries(self.client, self.run_id, figures, tags={"arms": arms.sentence})
 
     def log_published(self, night: Night, replaced: Night | None, winner: Candidate | None) -> None:
         if winner:
-            self._log(self.children[winner.name], tags={"champion": "true", "mlflow.note.content": night.reason})
-            self._log(self.run_id, asdict(winner.quality))
+            log_entries(
+                self.client, self.children[winner.name], tags={"champion": "true", "mlflow.note.content": night.reason}
+            )
+            log_entries(self.client, self.run_id, asdict(winner.quality))
         tags = {"mlflow.note.content": night.reason, "predecessor": str(night.predecessor)}
         if night.model:
             tags |= {"champion": night.model.name, "model_version": str(night.model.version)}
@@ -121,7 +134,8 @@ class NightRun:
             tags["waived"] = ", ".join(night.waived)
         if replaced:
             tags["inputs_changed"] = str(replaced.fingerprint != night.fingerprint).lower()
-        self._log(
+        log_entries(
+            self.client,
             self.run_id,
             {"users": night.users, "rows": night.rows, "short_lists": night.short_lists},
             tags=tags,
@@ -136,28 +150,12 @@ class NightRun:
         else:
             fit = candidate.members[0].fit
             params["rounds"] = ", ".join(map(str, fit.rounds))
-            curve = [Metric("valid_ne", value, _now(), step) for step, value in fit.curve.items()]
-            self.registry.client.log_batch(run_id, curve)
+            curve = [Metric("valid_ne", value, now(), step) for step, value in fit.curve.items()]
+            self.client.log_batch(run_id, curve)
             if fit.importance is not None:
                 shares = zip(candidate.model.encoder.dense_names, fit.importance.tolist(), strict=True)
-                self.registry.client.log_dict(
-                    run_id, dict(sorted(shares, key=lambda each: -each[1])), "importance.json"
-                )
-        self._log(run_id, asdict(candidate.quality) | size, params)
-
-    def _log(
-        self,
-        run_id: str,
-        metrics: Mapping[str, float] = {},
-        params: Mapping[str, object] = {},
-        tags: Mapping[str, str] = {},
-    ) -> None:
-        self.registry.client.log_batch(
-            run_id,
-            [Metric(name, value, _now(), 0) for name, value in metrics.items() if math.isfinite(value)],
-            [Param(name, str(value)) for name, value in params.items()],
-            [RunTag(name, value[:5000]) for name, value in tags.items()],
-        )
+                self.client.log_dict(run_id, dict(sorted(shares, key=lambda each: -each[1])), "importance.json")
+        log_entries(self.client, run_id, asdict(candidate.quality) | size, params)
 
 
 @contextmanager
@@ -172,7 +170,7 @@ def night_run(registry: Registry, night: datetime.date) -> Iterator[NightRun]:
         yield NightRun(registry, night, run_id)
     except BaseException as error:
         with suppress(MlflowException):  # MLflow itself may be what failed.
-            client.set_tag(run_id, "mlflow.note.content", str(error)[:5000])
+            client.set_tag(run_id, "mlflow.note.content", str(error)[:MAX_TEXT])
             client.set_terminated(run_id, "FAILED")
         raise
     with suppress(MlflowException):
@@ -194,7 +192,3 @@ def recent_attempts(registry: Registry, count: int) -> list[Attempt]:
 
 def _list_metrics(prefix: str, quality: ListQuality) -> dict[str, float]:
     return {f"{prefix}_{name}_at_{CUTOFF}": value for name, value in asdict(quality).items()}
-
-
-def _now() -> int:
-    return int(time.time() * 1000)

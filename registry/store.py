@@ -1,30 +1,29 @@
 """The project's MLflow experiment and registered model."""
 
 import hashlib
-import os
 import shutil
-import sqlite3
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-import filelock
 import mlflow.pyfunc
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from nightrank.components.model import Model
 from nightrank.components.ranking.output import ModelRef, Night
 from nightrank.config import Config
-from nightrank.errors import ConfigError, ModelError, NightrankError
+from nightrank.errors import ModelError, NightrankError
 from nightrank.files import replacing
+from nightrank.registry.backend import create_store, follow_move, tracking_uri
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _FILES = "model/data/nightrank"
@@ -49,7 +48,7 @@ class Registry:
         if experiment.lifecycle_stage != "active":
             raise NightrankError(f'The MLflow experiment "{config.name}" is deleted. Restore it, or change `name`.')
         if artifacts and experiment.artifact_location != artifacts:
-            _follow_move(workspace / "mlflow.db", experiment.artifact_location, artifacts)
+            follow_move(config, experiment.artifact_location, artifacts)
         return cls(client, config.name, experiment.experiment_id, workspace / "scratch")
 
     def register(
@@ -64,7 +63,7 @@ class Registry:
             digest = _digest(files, tags["date"])
             if not self.client.search_registered_models(f"name = '{self.name}'"):
                 self.client.create_registered_model(self.name)
-            for earlier in self.client.search_model_versions(f"name = '{self.name}' AND tags.digest = '{digest}'"):
+            for earlier in filter(self._run_with_files, self._with_digest(digest)):
                 return _ref(earlier)
             mlflow.pyfunc.save_model(
                 packaged,
@@ -89,28 +88,34 @@ class Registry:
 
     @contextmanager
     def files_of(self, ref: ModelRef) -> Iterator[Path]:
-        run_id = self._run_of(ref)
-        if run_id is None or not self.client.list_artifacts(run_id, _FILES):
+        run_id = self._run_with_files(self._version(ref))
+        if run_id is None:
             raise ModelError("it is no longer in MLflow")
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
             yield Path(self.client.download_artifacts(run_id, _FILES, scratch))
 
     def replace_files(self, ref: ModelRef, folder: Path) -> None:
         """Each file whole, and encoders last: until then, a repeat after a crash still finds what to change."""
-        run_id = str(self._run_of(ref))
+        run_id = str(self._run_with_files(self._version(ref)))
         for path in sorted(folder.rglob("*.*"), key=lambda path: path.name == "encoder.json"):
             self.replace_artifact(run_id, path, Path(_FILES, path.relative_to(folder)))
 
     def replace_artifact(self, run_id: str, path: Path, place: Path) -> None:
-        uri = self.client.get_run(run_id).info.artifact_uri
-        if uri.startswith("file:"):
-            with replacing(Path(url2pathname(urlsplit(uri).path), place), self.scratch) as draft:
+        if folder := _on_disk(self.client.get_run(run_id).info.artifact_uri):
+            with replacing(folder / place, self.scratch) as draft:
                 shutil.copy(path, draft)
         else:
             self.client.log_artifact(run_id, str(path), "/".join(place.parent.parts) or None)
 
     def delete_artifact(self, run_id: str, place: str) -> None:
-        get_artifact_repository(self.client.get_run(run_id).info.artifact_uri).delete_artifacts(place)
+        uri = self.client.get_run(run_id).info.artifact_uri
+        # MLflow would decode a local path twice, and so look for a folder "a%20b" under the name "a b".
+        if (folder := _on_disk(uri)) is None:
+            get_artifact_repository(uri).delete_artifacts(place)
+        elif (folder / place).is_dir():
+            shutil.rmtree(folder / place)
+        else:
+            (folder / place).unlink(missing_ok=True)
 
     def versions(self) -> list[ModelRef]:
         """Oldest first."""
@@ -125,8 +130,9 @@ class Registry:
 
     def delete(self, ref: ModelRef) -> None:
         """The version and its files. Its run keeps the figures."""
-        if run_id := self._run_of(ref):
-            self.delete_artifact(run_id, "model")
+        if found := self._version(ref):
+            if run_id := self._run_with_files(found):
+                self.delete_artifact(run_id, "model")
             self.client.delete_model_version(self.name, str(ref.version))
 
     def aliases(self) -> dict[str, int]:
@@ -137,7 +143,7 @@ class Registry:
     def set_aliases(self, champion: ModelRef | None, challenger: ModelRef | None) -> None:
         current = self.aliases()
         for alias, ref in ((CHAMPION, champion), (CHALLENGER, challenger)):
-            if ref and current.get(alias) != ref.version and self._run_of(ref):
+            if ref and current.get(alias) != ref.version and self._version(ref):
                 self.client.set_registered_model_alias(self.name, alias, str(ref.version))
         if challenger is None and CHALLENGER in current:
             self.client.delete_registered_model_alias(self.name, CHALLENGER)
@@ -148,24 +154,28 @@ class Registry:
         run = self.client.create_run(self.experiment_id, tags=tags, run_name=f"{night.date} by hand")
         self.client.set_terminated(run.info.run_id)
 
-    def _run_of(self, ref: ModelRef) -> str | None:
-        """None if the version is gone, or if the number now belongs to another model."""
-        found = self.client.search_model_versions(f"name = '{self.name}' AND tags.digest = '{ref.digest}'")
-        return next((each.run_id for each in found if int(each.version) == ref.version), None)
+    def _version(self, ref: ModelRef) -> ModelVersion | None:
+        """None if it is gone, or if the number now belongs to another model."""
+        return next((each for each in self._with_digest(ref.digest) if int(each.version) == ref.version), None)
+
+    def _with_digest(self, digest: str) -> list[ModelVersion]:
+        return self.client.search_model_versions(f"name = '{self.name}' AND tags.digest = '{digest}'")
+
+    def _run_with_files(self, version: ModelVersion | None) -> str | None:
+        """`mlflow gc` removes a deleted run with its files, and leaves the version."""
+        if version is None or version.run_id is None:
+            return None
+        try:
+            self.client.get_run(version.run_id)  # Once it has seen a run, the client lists its files without asking.
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+        return version.run_id if self.client.list_artifacts(version.run_id, _FILES) else None
 
 
-def tracking_uri(config: Config) -> str:
-    """The server that MLFLOW_TRACKING_URI names, or else the store inside the workspace."""
-    server = os.environ.get("MLFLOW_TRACKING_URI", "")
-    if not server.startswith(("http://", "https://")):
-        return f"sqlite:///{quote(str(config.workspace_path / 'mlflow.db'))}"
-    if urlsplit(server).password:
-        raise ConfigError("A password in MLFLOW_TRACKING_URI would reach logs. Set MLFLOW_TRACKING_PASSWORD instead.")
-    return server
-
-
-def store_exists(config: Config) -> bool:
-    return not tracking_uri(config).startswith("sqlite") or (config.workspace_path / "mlflow.db").exists()
+def _on_disk(uri: str) -> Path | None:
+    return Path(url2pathname(urlsplit(uri).path)) if uri.startswith("file:") else None
 
 
 def _ref(version: ModelVersion) -> ModelRef:
@@ -178,27 +188,3 @@ def _digest(folder: Path, date: str) -> str:
     for path in sorted(folder.rglob("*.*")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:24]
-
-
-def create_store(config: Config) -> None:
-    """MLflow cannot recover from a kill during its first migrations, so they run on a draft."""
-    workspace = config.workspace_path
-    with filelock.FileLock(workspace / "mlflow.lock"):
-        if not store_exists(config):
-            with replacing(workspace / "mlflow.db", workspace / ".mlflow-draft") as draft:
-                uri = f"sqlite:///{quote(str(draft))}"
-                MlflowClient(uri, uri).search_experiments()
-            shutil.rmtree(workspace / ".mlflow-draft")
-
-
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow stores artifact paths absolute, so a moved or copied workspace must have them rewritten."""
-    places = [
-        ("experiments", "artifact_location"),
-        ("runs", "artifact_uri"),
-        ("model_versions", "source"),
-        ("model_versions", "storage_location"),
-    ]
-    with closing(sqlite3.connect(database)) as connection, connection:
-        for table, column in places:
-            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))

@@ -1,9 +1,9 @@
 """Saved views of the experiment. Without them MLflow's UI opens at its GenAI pages, and lists runs with no figures."""
 
 import json
-import time
 from typing import Any
 
+from nightrank.registry.entries import now
 from nightrank.registry.store import Registry
 
 _FIGURES = ("ne", "auc", "calibration")
@@ -48,7 +48,7 @@ def save_views(registry: Registry) -> None:
     """Those that are missing, so a view that someone has edited stays theirs."""
     tags = {"mlflow.experimentKind": "custom_model_development"}
     for name, state in _VIEWS.items():
-        saved = {"name": name.title(), "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
+        saved = {"name": name.title(), "createdAt": now(), "state": json.dumps(state)}
         tags[f"mlflow.sharedViewState.{name}"] = json.dumps(saved)
     for key in tags.keys() - registry.client.get_experiment(registry.experiment_id).tags.keys():
         registry.client.set_experiment_tag(registry.experiment_id, key, tags[key])
