@@ -43,7 +43,7 @@ class ClusterRunner(DaskTaskRunner):
         return runner
 
     @property
-    def _max_workers(self) -> int:
+    def workers(self) -> int:
         return max(1, sum(self.client.nthreads().values()))  # type: ignore[no-untyped-call]
 
     def portable(self, work: "partial[Any]") -> "partial[Any]":

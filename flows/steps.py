@@ -83,9 +83,15 @@ def run_step(work: Callable[[], Any], name: str | None) -> _Parcel:
         return _Parcel(work(), Timing(name, start, time.perf_counter() - clock))
 
 
+class _ThreadRunner(ThreadPoolTaskRunner[Any]):
+    def __init__(self, max_workers: int) -> None:
+        super().__init__(max_workers)
+        self.workers = max_workers
+
+
 def task_runner(config: Config) -> TaskRunner[Any]:
     if config.executor == "threads":
-        return ThreadPoolTaskRunner(config.threads)
+        return _ThreadRunner(config.threads)
     from nightrank.flows.cluster import ClusterRunner
 
     return ClusterRunner.of(config)
@@ -109,7 +115,7 @@ def spread(work: "partial[_Result]", jobs: Iterable[Any], /) -> Iterator[_Result
     """A task for each job. Few results wait at a time, so memory does not grow with their number."""
     (name, update), jobs = current_step(), list(jobs)
     futures = (_submit(partial(work, job), name, f"{at} of {len(jobs)}") for at, job in enumerate(jobs, 1))
-    waiting = deque(islice(futures, 2 * _runner()._max_workers))
+    waiting = deque(islice(futures, 2 * _runner().workers))
     for done in range(len(jobs)):
         update(done, len(jobs))
         waiting.extend(islice(futures, 1))
