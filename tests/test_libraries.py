@@ -4,6 +4,7 @@ import shutil
 import sys
 from types import SimpleNamespace
 
+import duckdb
 import mlflow.cli
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from click.testing import CliRunner
 
 from nightrank.components.kernels.top_n import Allowed
 from nightrank.components.recall.vector_search import ApproximateSearch, ExactSearch
+from nightrank.components.validation.check import Check
+from nightrank.components.validation.runner import run_checks
 from nightrank.config import load_config
 from nightrank.errors import ModelError
 from nightrank.feature_store.sources import find_files
@@ -86,6 +89,17 @@ def test_any_model_name_and_any_figure_can_be_recorded(config):
     assert sorted(data.metrics.values()) == [0, 1, 2]
     assert data.metrics["my model.v2 valid_ne"] == 2
     assert list(data.params.values()) == ["x" * 5000] * 3
+
+
+def test_an_expectation_on_distinct_values_with_its_own_meta_is_rendered(caplog):
+    arguments = {"column": "device", "value_set": ["mobile"], "meta": {"owner": "growth"}}
+    check = Check("devices", "visits", "expect_column_distinct_values_to_be_in_set", arguments, True, "fails:")
+    with duckdb.connect() as db:
+        db.execute("CREATE TABLE visits AS FROM (VALUES ('mobile'), ('tv')) AS visit(device)")
+        [outcome] = run_checks(db, [check])
+    assert outcome.finding
+    assert outcome.samples == ["tv"]
+    assert "Traceback" not in caplog.text
 
 
 @pytest.mark.parametrize("items", [1, 3, 40])

@@ -30,11 +30,13 @@ def run_checks(db: Database, checks: Sequence[Check]) -> list[Outcome]:
 
 
 def _outcome(check: Check, outcome: Any) -> Outcome:
+    samples = _samples(outcome)
     if "element_count" not in outcome.result:
-        # A count of distinct values, which the renderer would take for a count of rows.
+        # A count of distinct values, which the renderer would take for a count of rows. It cannot list them without.
         outcome.result.pop("unexpected_count", None)
+        outcome.result.pop("partial_unexpected_list", None)
     finding = None if outcome.success else Finding(check.name, check.stops, _describe(check, outcome))
-    return Outcome(check, finding, *in_words(outcome), _samples(outcome))
+    return Outcome(check, finding, *in_words(outcome), samples)
 
 
 def _samples(outcome: Any) -> list[str]:
@@ -44,7 +46,7 @@ def _samples(outcome: Any) -> list[str]:
 
 def _expectation(check: Check, number: int) -> Any:
     try:
-        return get_expectation_impl(check.expectation)(**check.arguments, meta={"check": number})
+        return get_expectation_impl(check.expectation)(**{**check.arguments, "meta": {"check": number}})
     except ExpectationNotFoundError as error:
         raise ConfigError(f'validation.expectations: there is no expectation "{check.expectation}".') from error
     except ValueError as error:
