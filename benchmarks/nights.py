@@ -7,6 +7,8 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,7 +33,11 @@ USUAL = Shop(users=100_000, items=20_000, days=30, impressions_a_day=100_000)
 
 
 def night(bench: Bench) -> Outcome:
-    return Outcome(_against_script(bench, models=["gbdt"]), 2)
+    ratio, config = _against_script(bench, models=["gbdt"]), bench.scratch / "nightrank.yaml"
+    with _without_the_last_day(bench.scratch):
+        _run(config)
+    print(f"  nightrank on a following night, once: {_run(config, first=False)[0]:.1f} s")
+    return Outcome(ratio, 2)
 
 
 def night_default(bench: Bench) -> Outcome:
@@ -41,7 +47,6 @@ def night_default(bench: Bench) -> Outcome:
 def features_next(bench: Bench) -> Outcome:
     """The last day's file arrives in a workspace that ran the night before, and in an empty one."""
     config = load_config(_project(bench.scratch, USUAL))
-    newest, aside = max((bench.scratch / "events").iterdir()), bench.scratch / "aside"
 
     def features() -> float:
         started = time.perf_counter()
@@ -53,9 +58,8 @@ def features_next(bench: Bench) -> Outcome:
 
     warm, cold = [], []
     for _ in range(REPEATS):
-        newest.rename(aside)
-        features()
-        aside.rename(newest)
+        with _without_the_last_day(bench.scratch):
+            features()
         warm.append(features())
         shutil.rmtree(config.workspace_path)
         cold.append(features())
@@ -114,6 +118,14 @@ def _against_script(bench: Bench, **settings: object) -> float:
     return statistics.median(theirs) / statistics.median(ours)
 
 
+@contextmanager
+def _without_the_last_day(folder: Path) -> Iterator[None]:
+    newest = max((folder / "events").iterdir())
+    newest.rename(folder / "aside")
+    yield
+    (folder / "aside").rename(newest)
+
+
 def _true_click_rate(path: Path) -> float:
     lists = pq.read_table(path, partitioning=None)
     return USUAL.click_probability(lists["user_id"].to_numpy(), lists["item_id"].to_numpy(), USUAL.days).mean()
@@ -131,9 +143,9 @@ def _project(folder: Path, shop: Shop, **settings: object) -> Path:
     return path
 
 
-def _run(config: Path) -> tuple[float, int, dict]:
-    """A first night's seconds, peak bytes and result."""
-    for folder in (".nightrank", "rankings"):
+def _run(config: Path, first: bool = True) -> tuple[float, int, dict]:
+    """A night's seconds, peak bytes and result."""
+    for folder in (".nightrank", "rankings") * first:
         shutil.rmtree(config.parent / folder, ignore_errors=True)
     started, command = time.perf_counter(), [sys.executable, "-m", "nightrank", "run", "--json", "-c", config]
     with (config.parent / "run.log").open("w+") as log:

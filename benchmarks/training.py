@@ -13,6 +13,7 @@ from nightrank.components.model import Model
 from nightrank.components.models.catalog import MODELS
 from nightrank.components.models.learner import Learner, Lesson
 from nightrank.components.table_models import table_scores
+from nightrank.feature_store.flat_table import FlatTable
 from nightrank.flows.tables import TableFiles, default_config, load_tables
 
 EPOCHS = 4
@@ -30,28 +31,30 @@ def train_fm(bench: Bench) -> Outcome:
 
 
 def fit_fm(bench: Bench) -> Outcome:
-    """Each side's number of epochs is found first. Reading the file, encoding and those epochs are timed."""
+    """Each side's optimiser and epochs are found first. Reading the file, encoding and those epochs are timed."""
     clicks, config = Clicks.draw(*_USUAL), default_config().model_copy(update={"threads": 1})
     clicks.write(bench.scratch, "svm")
     peer = bench.peer("xlearn_models", "fit", REPEATS)
     train, test = bench.scratch / "train.svm", bench.scratch / "test.svm"
 
-    def fit(epochs: int) -> Model:
-        table = load_tables(config, TableFiles(train)).train
-        encoder = Encoder.fit_flat(table.features, config.training.min_count)
+    def fit(table: FlatTable, epochs: int, optimiser: str) -> Model:
+        encoder = Encoder.fit_flat(table.features, min_count=1)
         rows = encoder.encode(Examples.flat(table.features, table.labels))
         lesson = Lesson(rows, encoder.field_starts, rounds=(epochs,), by_time=False)
-        return Model("fm", encoder, MODELS["fm"](dim=16).fit(lesson).predictor)
+        return Model("fm", encoder, MODELS["fm"](dim=16, optimizer=optimiser).fit(lesson).predictor)
 
-    held_out = load_tables(config, TableFiles(train, test=test)).test
-    for epochs in range(1, 11):
-        if (loss := log_losses(table_scores(fit(epochs), held_out.features), held_out.labels).mean()) <= peer["loss"]:
+    tables = load_tables(config, TableFiles(train, test=test))
+    for epochs, optimiser in itertools.product(range(1, 9), ("adagrad", "ftrl")):
+        scores = table_scores(fit(tables.train, epochs, optimiser), tables.test.features)
+        if (loss := log_losses(scores, tables.test.labels).mean()) <= peer["loss"]:
             break
-    seconds = median_seconds(lambda: fit(epochs))
+    seconds = median_seconds(lambda: fit(load_tables(config, TableFiles(train)).train, epochs, optimiser))
     print(f"  {clicks}")
-    print(f"  nightrank {seconds:.1f} s for {epochs} epochs, loss {loss:.4f}")
-    print(f"  xLearn {peer['seconds']:.1f} s for {peer['epochs']} epochs, loss {peer['loss']:.4f}")
-    return Outcome(peer["seconds"] / seconds * (loss <= peer["loss"]), 3)
+    print(f"  nightrank {seconds:.1f} s for {epochs} epochs of {optimiser}, loss {loss:.4f}")
+    print(
+        f"  xLearn {peer['seconds']:.1f} s for {peer['epochs']} epochs of {peer['optimiser']}, loss {peer['loss']:.4f}"
+    )
+    return Outcome(float(peer["seconds"] / seconds * (loss <= peer["loss"])), 3)
 
 
 def train_lr(bench: Bench) -> Outcome:

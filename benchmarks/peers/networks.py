@@ -13,6 +13,7 @@ from torch import nn
 DIM, HIDDEN, REGIONS, BATCH = 16, [256, 128], 12, 1024
 torch.set_num_threads(1)
 torch.manual_seed(0)
+torch.sparse.check_sparse_tensor_invariants.disable()
 data = np.load("rows.npz")
 starts = torch.tensor(data["starts"]).long()
 slots, sizes = int(starts[-1]), starts.diff()[1:].tolist()

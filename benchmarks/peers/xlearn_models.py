@@ -40,15 +40,18 @@ def further_epochs(name, epochs, repeats):
 
 
 def from_file(repeats):
-    """Its best number of epochs is found first, and the search is not timed."""
-    losses = [fit("fm", 1)[1]]
-    while len(losses) < 30 and (loss := fit("fm", len(losses) + 1)[1]) < losses[-1] - 1e-4:
-        losses.append(loss)
-    times = []
+    """Its best optimiser and number of epochs are found first, and the search is not timed."""
+    tried = []
+    for optimiser in ("adagrad", "ftrl"):
+        losses = [fit("fm", 1, opt=optimiser)[1]]
+        while len(losses) < 30 and (loss := fit("fm", len(losses) + 1, opt=optimiser)[1]) < losses[-1] - 1e-4:
+            losses.append(loss)
+        tried.append((losses[-1], len(losses), optimiser))
+    (loss, epochs, optimiser), times = min(tried), []
     for _ in range(int(repeats)):
         Path("train.svm.bin").unlink()
-        times.append(fit("fm", len(losses))[0])
-    return {"seconds": statistics.median(times), "loss": losses[-1], "epochs": len(losses)}
+        times.append(fit("fm", epochs, opt=optimiser)[0])
+    return {"seconds": statistics.median(times), "loss": loss, "epochs": epochs, "optimiser": optimiser}
 
 
 Path("result.json").write_text(json.dumps({"epochs": further_epochs, "fit": from_file}[sys.argv[1]](*sys.argv[2:])))
