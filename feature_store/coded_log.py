@@ -64,23 +64,31 @@ def create_pairs(db: Database, labelled: bool) -> None:
     the positives are left, as neither better nor worse than expected.
     """
     counts = (
-        "count(*) AS shown, sum(label) AS taken, sum(if(trusted, expected, 1000000)) AS expected"
+        "shown::INTEGER AS shown, taken::INTEGER AS taken, expected::BIGINT AS expected"
         if labelled
         else """1 AS shown, 1 AS taken, 1000000 AS expected,
-            (settled_day > min(settled_day) OVER (PARTITION BY user, item))::INTEGER AS repeat"""
+            (day > min(day) OVER (PARTITION BY user, item))::INTEGER AS repeat"""
     )
     db.execute(f"""
         CREATE OR REPLACE TABLE pairs AS
         WITH day_ends AS (
-            SELECT settled_day, epoch_us((DATE '1970-01-02' + settled_day)::TIMESTAMPTZ) AS day_end
-            FROM (SELECT DISTINCT settled_day FROM log)
+            SELECT day, epoch_us((DATE '1970-01-02' + day)::TIMESTAMPTZ) AS day_end
+            FROM (SELECT DISTINCT settled_day AS day FROM log)
+        ),
+        daily AS (
+            SELECT
+                user, item, settled_day AS day,
+                count(*) AS shown,
+                count(nullif(label, 0)) AS taken,
+                sum(if(trusted, expected, 1000000)) AS expected,
+                max(time) AS last_shown,
+                max(if(label = 1, time, NULL)) AS last_taken
+            FROM log WHERE label = 1 OR (trusted AND label = 0)
+            GROUP BY user, item, settled_day
         )
         SELECT
-            user, item, settled_day AS day, {counts},
-            coalesce(max(time) FILTER (label = 1), max(time)) AS time,
-            (1e6 * pow(0.5, (day_end - max(if(label = 1, time, 0))) / {LATE_HALF_LIFE_HOURS * 3600e6}))::INTEGER
-                AS lateness
-        FROM log JOIN day_ends USING (settled_day)
-        WHERE label = 1 OR (trusted AND label = 0)
-        GROUP BY user, item, settled_day, day_end
+            user, item, day, {counts},
+            coalesce(last_taken, last_shown) AS time,
+            coalesce(1e6 * pow(0.5, (day_end - last_taken) / {LATE_HALF_LIFE_HOURS * 3600e6}), 0)::INTEGER AS lateness
+        FROM daily JOIN day_ends USING (day)
     """)

@@ -14,11 +14,6 @@ from pathlib import Path
 from nightrank.errors import NightrankError
 from nightrank.flows.tether import tethered
 
-_RECORDER = {
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",  # Any less is read as 0, and spins.
-}
-
 
 @dataclass(frozen=True)
 class PrefectServer:
@@ -40,7 +35,7 @@ def prefect_server(home: Path, port: int = 0) -> Iterator[PrefectServer]:
     """With a port, the full server with its UI and scheduler. Without, a bare one for a single command."""
     home.mkdir(parents=True, exist_ok=True)
     env, password = (
-        {**_RECORDER, "PREFECT_HOME": str(home), "PREFECT_LOGGING_HANDLERS_CONSOLE_STREAM": "ext://sys.stderr"},
+        {"PREFECT_HOME": str(home), "PREFECT_LOGGING_HANDLERS_CONSOLE_STREAM": "ext://sys.stderr"},
         None,
     )
     if port:
