@@ -52,10 +52,12 @@ def compare(
     json: AsJson = False,
 ) -> None:
     """Train models on one flat table and rank them. It needs no config."""
+    from nightrank.config.loading import located
     from nightrank.flows.compare import compare
 
-    with bars("compare"):
-        result = compare(_optional(config), _files(train, valid, test, label, task, types), _names(models), search)
+    settings = _optional(config)
+    with bars("compare"), located(config):
+        result = compare(settings, _files(train, valid, test, label, task, types), _names(models), search)
     if json:
         print(result.model_dump_json())
         return
@@ -96,13 +98,15 @@ def tune(
     import yaml
 
     from nightrank.config import load_config
+    from nightrank.config.loading import located
     from nightrank.flows.tune import tune
 
     if date if train else valid or label or task or types:
         raise ConfigError("--date is for the project's log. --valid, --label, --task and --types are for a table.")
     source = _files(train, valid, None, label, task, types) if train else date and date.date()
-    with bars("tune"):
-        result = tune(_optional(config) if train else load_config(config), source, _names(models), seconds, trials)
+    settings = _optional(config) if train else load_config(config)
+    with bars("tune"), located(config):
+        result = tune(settings, source, _names(models), seconds, trials)
     if json:
         print(result.model_dump_json())
         return
