@@ -34,7 +34,6 @@ _WHOLE_LINES = FileFormat(columns=["line"], delimiter="\x1f")
 _FEW_VALUES = 16
 """A number with no more values than this has a slot for each already."""
 _ROWS_A_CODE = 3
-_HEAD = 65536
 
 log = logging.getLogger(__name__)
 
