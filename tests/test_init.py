@@ -200,3 +200,4 @@ def test_online_retail():
 def test_movietweetings():
     config = init(DATA / "movietweetings/ratings.dat", "--items", DATA / "movietweetings/movies.dat")
     assert (config.events.columns, config.ranking.exclude_seen) == (["user", "item", "column3", "time"], True)
+    assert config.items.columns == ["item", "title", "column3"]

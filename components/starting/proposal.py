@@ -205,6 +205,10 @@ def _propose_table(
     if not (share := log.sample.share_in(column, table, key)):
         raise ConfigError(f'No value of "{column.name}" is in "{key.name}". Give --{role} or {flag}. {table.listing}')
     names = {key: role} if table.headless else {}
+    if table.headless and role == "item":
+        # `show` and the report find titles by the column's name.
+        texts = [each for each in table.columns if each is not key and each.wordy and each.distinct > table.rows / 2]
+        names |= dict.fromkeys(texts[:1], "title")
     section = draft.section(table.table)
     section |= _file_settings(table, names, folder)
     section["id"] = Setting(names.get(key, key.name), f"it has {share:.0%} of the events' {role}s")
@@ -235,7 +239,7 @@ def _propose_table(
             doubts[each.key] = str(error)
     types = draft.section("types", section)
     for each in (each for each in table.columns if each not in (key, time)):
-        kind = kinds.get(each.key)
+        kind, name = kinds.get(each.key), names.get(each, each.name)
         if each.key in doubts:
             reason, note = "unclear in form", doubts[each.key]
         elif kind == "number" and not time and _RUNNING_TOTAL.search(each.words):
@@ -244,12 +248,12 @@ def _propose_table(
             reason, note = FREE_TEXT, FREE_TEXT
         else:
             unused = "" if kind else FREE_TEXT if each.wordy else "nearly unique" if each.example else "empty"
-            types[each.name] = Setting(kind or "ignore", unused, active=False)
+            types[name] = Setting(kind or "ignore", unused, active=False)
             if unused:
-                draft.leave_out(table.table, unused, each.name)
+                draft.leave_out(table.table, unused, name)
             continue
-        types[each.name] = Setting("ignore", note)
-        draft.leave_out(table.table, reason, each.name)
+        types[name] = Setting("ignore", note)
+        draft.leave_out(table.table, reason, name)
 
 
 def _propose_ranking(draft: Draft, log: _Log, positive: str) -> None:
