@@ -39,10 +39,15 @@ def walk_down(scores, excluded, eligible, groups, cap, length):
     return (chosen + [-1] * length)[:length]
 
 
-@given(st.integers(0, 10_000), st.integers(1, 60), st.integers(1, 20), st.integers(0, 3))
+@given(
+    st.integers(0, 10_000),
+    st.integers(1, 400),
+    st.integers(1, 20) | st.integers(1, 300),
+    st.sampled_from([0, 1, 2, 3, 40]),
+)
 def test_every_way_of_selecting_equals_walking_down_the_sorted_catalogue(seed, items, length, cap):
     rng, users = np.random.default_rng(seed), 5
-    scores = rng.integers(8, size=(users, items)).astype(np.float32)
+    scores = rng.integers(rng.choice([8, 1000]), size=(users, items)).astype(np.float32)
     excluded = [set(np.flatnonzero(rng.random(items) < 0.2)) for _ in range(users)]
     eligible = rng.random(items) < 0.9
     groups = rng.integers(-1, 4, items) if cap else np.full(items, -1)

@@ -1,5 +1,8 @@
 """Trees on more rows than choose their splits, and the two ways of scoring them."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -85,3 +88,10 @@ def test_trees_of_several_words_score_a_catalogue_as_they_score_pairs():
         user_parts, allowed_of([set()] * 70, [True] * 300), 300
     )
     np.testing.assert_allclose(top.scores, -np.sort(-plain), atol=1e-5)
+
+
+def test_trees_score_alike_when_compiled_for_a_plain_cpu(tmp_path):
+    test = f"{__file__}::{test_trees_of_several_words_score_a_catalogue_as_they_score_pairs.__name__}"
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-m", "pytest", test], env=plain, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

@@ -12,17 +12,23 @@ from nightrank.arrays import Flags, Floats, Ints, Offsets, Scalar, inlined, kern
 from nightrank.components.kernels.vector import (
     LANES,
     SCRATCH,
+    count_bits,
+    inserted,
     lanes_at_least,
     load,
+    load_first,
     lowest_bit,
     scratch,
-    shift_up,
+    splat,
+    splat_bits,
     store,
+    store_first,
 )
 
 BLOCK = 4 * LANES
 """The users whose scores for one item fill a row of a tile."""
 _ROWS_A_SIFT = SCRATCH // BLOCK
+_MOVED_TOGETHER = 8 * LANES
 
 
 class Allowed(NamedTuple):
@@ -78,18 +84,20 @@ def offer(items: Ints, scores: Floats, allowed: Allowed, user: int, item: Scalar
                     wanted = _beats(score, item, scores[user, at], items[user, at])
                     break
         if wanted:
-            # Halving with no branch on the scores, which could not be predicted.
-            to, left = 0, place + 1
-            while left > 1:
-                half = left >> 1
-                to += half * (scores[user, np.uint64(to + half - 1)] > score)
-                left -= half
+            # No branch here depends on where the item lands, which could not be predicted.
+            row, to = user * items.shape[1], 0
+            for at in range(0, place, LANES):
+                lower = lanes_at_least(score, load_first(scores, row + at, place - at))
+                to += count_bits(~lower & ((1 << min(place - at, LANES)) - 1))
             while to < place and scores[user, to] == score and items[user, to] < item:
                 to += 1
-            for at in range(to + (place - to - 1) // LANES * LANES, to - 1, -LANES):
-                shift_up(items, user * items.shape[1] + at, place - at)
-                shift_up(scores, user * items.shape[1] + at, place - at)
-            items[user, to], scores[user, to] = item, score
+            items_before, scores_before = splat(0), splat(0)
+            for at in range(to & -_MOVED_TOGETHER, place + 1, LANES):
+                count = place + 1 - at
+                these_items, these_scores = load_first(items, row + at, count), load_first(scores, row + at, count)
+                store_first(items, row + at, count, inserted(items_before, these_items, to - at, splat_bits(item)))
+                store_first(scores, row + at, count, inserted(scores_before, these_scores, to - at, score))
+                items_before, scores_before = these_items, these_scores
 
 
 @kernel

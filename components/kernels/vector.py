@@ -15,6 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 from nightrank.arrays import Floats, inlined
@@ -45,7 +46,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _primitive(result: Any, takes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make a kernel function of one that emits IR. In `takes`: v vector, t vectors, a array, i integer, b byte."""
+    """Make a kernel function of one that emits IR. In `takes`: v vector, t vectors, a array, i integer."""
 
     def wrap(emit: Callable[..., Any]) -> Callable[..., Any]:
         def typed(*given: Any) -> Any:
@@ -80,9 +81,12 @@ def _operand(context: Any, builder: Any, kind: str, given: Any, value: Any) -> A
         return cgutils.unpack_tuple(builder, value)
     if given == _VECTOR:
         return value
-    vector, scalar = (_BYTES, types.uint8) if kind == "b" else (_FLOATS, types.float32)
-    first = builder.insert_element(vector(None), context.cast(builder, value, given, scalar), _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
+    return _everywhere(builder, context.cast(builder, value, given, types.float32))
+
+
+def _everywhere(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, _INT(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
 
 
 def _llvm(builder: Any, name: str, result: Any, *operands: Any, **flags: Any) -> Any:
@@ -95,8 +99,7 @@ def _address(builder: Any, data: Any, at: Any) -> Any:
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
-    first = builder.insert_element(_INTS(None), builder.trunc(count, _INT), _INT(0))
-    return builder.icmp_signed("<", _INTS(list(range(LANES))), builder.shuffle_vector(first, first, _INTS(None)))
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), _everywhere(builder, builder.trunc(count, _INT)))
 
 
 @_primitive(_VECTOR, "ai")
@@ -110,20 +113,52 @@ def store(builder: Any, data: Any, at: Any, vector: Any) -> Any:
     builder.store(vector, _address(builder, data, at), align=4)
 
 
-def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
+@_primitive(_VECTOR, "aii")
+def load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
     """Like `load`, but it reads no more than `count` elements, and the other lanes are zero."""
     source, wanted = _address(builder, data, at), _first_lanes(builder, count)
     return _llvm(builder, "llvm.masked.load.v16f32.p0", _FLOATS, source, _INT(4), wanted, _FLOATS(None))
 
 
-load_first = _primitive(_VECTOR, "aii")(_load_first)
+@_primitive(types.void, "aiiv")
+def store_first(builder: Any, data: Any, at: Any, count: Any, vector: Any) -> Any:
+    target, wanted = _address(builder, data, at), _first_lanes(builder, count)
+    _llvm(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), vector, target, _INT(4), wanted)
 
 
-@_primitive(types.void, "aii")
-def shift_up(builder: Any, data: Any, at: Any, count: Any) -> Any:
-    """Move `count` 32-bit elements, or a vector's worth if that is less, one place on. Nothing else is touched."""
-    moved, target = _load_first(builder, data, at, count), _address(builder, data, builder.add(at, at.type(1)))
-    _llvm(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), moved, target, _INT(4), _first_lanes(builder, count))
+@_primitive(_VECTOR, "vviv")
+def inserted(builder: Any, before: Any, vector: Any, lane: Any, value: Any) -> Any:
+    """With `value` in that lane, and the later ones moved on. For a lane below 0, the last of `before` moves in."""
+    moved = _picked(builder, before, vector, range(LANES - 1, 2 * LANES - 1))
+    moved = builder.select(_first_lanes(builder, builder.add(lane, lane.type(1))), value, moved)
+    return builder.select(_first_lanes(builder, lane), vector, moved)
+
+
+@_primitive(_VECTOR, "i")
+def splat_bits(builder: Any, whole: Any) -> Any:
+    """Each lane holds this 32-bit integer, as `load` would read it."""
+    return builder.bitcast(_everywhere(builder, builder.trunc(whole, _INT)), _FLOATS)
+
+
+@_primitive(_VECTOR, "aiai")
+def look_up(builder: Any, table: Any, start: Any, keys: Any, at: Any) -> Any:
+    """table[start + key] for 16 bytes of `keys`, each from 0 to 64. All 65 places must exist."""
+    table, source = builder.gep(table, [start]), builder.gep(keys, [at])
+    if "+avx512f" not in cpu_target.target_context.codegen().magic_tuple()[2]:
+        found = _FLOATS(None)
+        for lane in map(_INT, range(LANES)):
+            key = builder.zext(builder.load(builder.gep(source, [lane])), _INT)
+            found = builder.insert_element(found, builder.load(builder.gep(table, [key])), lane)
+        return found
+    # LLVM has no portable way to ask for a shuffle that is chosen as the code runs.
+    keys = builder.zext(
+        builder.load(builder.bitcast(source, ir.VectorType(_BYTES.element, LANES).as_pointer()), align=1), _INTS
+    )
+    a, b, c, d = (builder.load(_address(builder, table, _INT(first)), align=4) for first in range(0, 64, LANES))
+    low, high = (_llvm(builder, "llvm.x86.avx512.vpermi2var.ps.512", _FLOATS, x, keys, y) for x, y in ((a, b), (c, d)))
+    last = _everywhere(builder, builder.load(builder.gep(table, [_INT(64)])))
+    found = builder.select(builder.icmp_unsigned("<", keys, _INTS([32] * LANES)), low, high)
+    return builder.select(builder.icmp_unsigned("<", keys, _INTS([64] * LANES)), found, last)
 
 
 @_primitive(_VECTOR, "vi")
@@ -225,12 +260,13 @@ def common_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.bitcast(builder.and_(builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)), _FLOATS)
 
 
-@_primitive(_VECTOR, "vbbvbb")
-def move_bytes(builder: Any, places: Any, old: Any, new: Any, keys: Any, first: Any, more: Any) -> Any:
-    """Seen as 64 bytes: a place that is `old` becomes `new` where its key lies in first ... first + more."""
-    places, keys = builder.bitcast(places, _BYTES), builder.bitcast(keys, _BYTES)
-    within = builder.icmp_unsigned("<=", builder.sub(keys, first), more)
-    moves = builder.and_(within, builder.icmp_unsigned("==", places, old))
+@_primitive(_VECTOR, "vvvvv")
+def move_bytes(builder: Any, *vectors: Any) -> Any:
+    """Places, old, new, keys and least, as 64 bytes each: `old` becomes `new` where the key is `least` or more."""
+    places, old, new, keys, least = (builder.bitcast(each, _BYTES) for each in vectors)
+    # Comparisons are the slowest instructions here, so the two conditions share one.
+    short = _llvm(builder, "llvm.usub.sat.v64i8", _BYTES, least, keys)
+    moves = builder.icmp_unsigned("==", builder.or_(short, builder.xor(places, old)), _BYTES(None))
     return builder.bitcast(builder.select(moves, new, places), _FLOATS)
 
 

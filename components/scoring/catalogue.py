@@ -22,7 +22,7 @@ class CatalogueScorer:
         self._terms, self._weights, self._intercept = terms, weights, intercept
         self._tile_items = max(1, min(len(item_codes), max(term.tile_items for term in terms)))
         self._tiles = [
-            (codes, [term.item_tile(parts[codes]) for term, parts in zip(terms, item_parts, strict=True)])
+            (codes, [term.item_tile(parts.take(codes, axis=0)) for term, parts in zip(terms, item_parts, strict=True)])
             for codes in (item_codes[block] for block in blocks(len(item_codes), self._tile_items))
         ]
 
