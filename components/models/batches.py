@@ -18,6 +18,7 @@ from nightrank.components.models.learner import Lesson
 
 _BATCH_SLOTS = 1 << 17
 AHEAD = 48
+_ROWS_AHEAD = 16
 _RECENCY = 0.5
 _ROWS_A_DRAW = 4
 _LAST_PACE_IN_A_LOG = 0.5
@@ -44,10 +45,8 @@ def shuffled_batches(lesson: Lesson, rng: np.random.Generator, size: int | None 
     rows, recency = len(lesson.train), _RECENCY * lesson.by_time
     # Of very many rows a few neighbours stay together, which spares most of the cache misses.
     together = int(np.clip(rows // 100_000, 1, 8))
-    runs = np.empty(-(-rows // together), np.int64)
-    _draw_order(rng.random(len(runs), np.float32), recency, np.zeros(len(runs) // _ROWS_A_DRAW + 2, np.int32), runs)
-    order = (runs[:, None] * together + np.arange(together)).ravel()
-    order = order[order < rows]
+    draws, order = rng.random(-(-rows // together), np.float32), np.empty(rows, np.int64)
+    _draw_order(draws, recency, together, np.zeros(len(draws) // _ROWS_A_DRAW + 2, np.int32), order)
     for batch in batches_in(order, lesson, size):
         # Now and then a value is hidden, so that the slots for unseen values are trained too.
         slots, count = batch.slots, int(batch.offsets[-1])
@@ -66,22 +65,14 @@ def batches_in(order: Offsets, lesson: Lesson, size: int | None = None) -> Itera
     longest = sum(int(np.diff(offsets).max()) for offsets, _, _ in sides)
     size = size or max(1, min(_BATCH_SLOTS // longest, len(train) // 32))
     slots, values = np.zeros(size * longest + AHEAD, np.uint32), np.zeros(size * longest + AHEAD, np.float32)
-    fall = 1 - _LAST_PACE_IN_A_LOG * lesson.by_time
+    fall, spans = 1 - _LAST_PACE_IN_A_LOG * lesson.by_time, np.zeros((len(sides), size + _ROWS_AHEAD, 2), np.int64)
+    pointers = np.ascontiguousarray(train.user_rows, np.int32), np.ascontiguousarray(train.item_rows, np.int32)
     for block in blocks(len(order), size):
-        rows = order[block]
-        offsets = np.zeros(len(rows) + 1, np.uint64)
-        _gather(sides, np.column_stack([train.user_rows[rows], train.item_rows[rows], rows]), offsets, slots, values)
-        labels = train.labels[rows].astype(np.float32)
-        yield Batch(
-            offsets,
-            slots,
-            values,
-            labels,
-            rows,
-            1 - fall * block.start / len(order),
-            lesson.ratings,
-            lesson.field_of_slot,
-        )
+        rows, pace = order[block], 1 - fall * block.start / len(order)
+        offsets, labels = np.zeros(len(rows) + 1, np.uint64), np.empty(len(rows), np.float32)
+        batch = Batch(offsets, slots, values, labels, rows, pace, lesson.ratings, lesson.field_of_slot)
+        _gather(sides, pointers, train.labels, spans, batch)
+        yield batch
 
 
 @inlined
@@ -104,40 +95,57 @@ def values_from(batch: Batch, first: int, stop: int) -> tuple[Vector, Vector]:
 
 
 @kernel
-def _draw_order(draws: Floats, recency: float, starts: Ints, order: Offsets) -> None:
-    """A counting sort by each row's draw, plus `recency` times its place in the rows."""
+def _draw_order(draws: Floats, recency: float, together: int, starts: Ints, order: Offsets) -> None:
+    """A counting sort of runs of rows, by each run's draw plus `recency` times its place among them."""
     scale, drift = (len(starts) - 1) / (1 + recency), recency / len(draws)
-    for row in range(len(draws)):
-        starts[int((draws[row] + drift * row) * scale) + 1] += 1
+    for run in range(len(draws)):
+        starts[int((draws[run] + drift * run) * scale) + 1] += min(together, len(order) - run * together)
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
-    for row in range(len(draws)):
-        bucket = int((draws[row] + drift * row) * scale)
-        order[starts[bucket]] = row
-        starts[bucket] += 1
+    for run in range(len(draws)):
+        bucket = int((draws[run] + drift * run) * scale)
+        first, count = starts[bucket], min(together, len(order) - run * together)
+        starts[bucket] += count
+        for at in range(count):
+            order[np.uint64(first + at)] = run * together + at
 
 
 @kernel
 def _gather(
     sides: tuple[tuple[Offsets, Ints, Floats], ...],
-    rows: Offsets,
-    offsets: Array,
-    slots: Array,
-    values: Floats,
+    pointers: tuple[Ints, Ints],
+    labels: Array,
+    spans: Offsets,
+    batch: Batch,
 ) -> None:
+    """Where each side's part of each row lies is looked up first: those cache misses overlap in a short loop."""
+    rows, one = batch.rows, np.uint64(1)
+    for at in range(len(rows)):
+        batch.labels[at] = labels[np.uint64(rows[at])]
+    for side in range(len(sides)):
+        starts = sides[side][0]
+        for at in range(len(rows)):
+            row = np.uint64(rows[at])
+            place = np.uint64(pointers[side][row]) if side < len(pointers) else row
+            spans[side, at, 0], spans[side, at, 1] = starts[place], starts[place + one]
     end = 0
-    for row in range(len(rows)):
-        for side in range(len(sides)):
-            starts, side_slots, side_values = sides[side]
-            prefetch(starts, rows[min(row + 16, len(rows) - 1), side])
-            soon = rows[min(row + 8, len(rows) - 1), side]
-            for at in range(starts[soon], starts[soon + 1] + LANES - 1, LANES):
-                prefetch(side_slots, at)
-                prefetch(side_values, at)
-            first = starts[rows[row, side]]
-            count = starts[rows[row, side] + 1] - first
-            for at in range(0, count, LANES):
-                store(slots, end + at, load_first(side_slots, first + at, count - at))
-                store(values, end + at, load_first(side_values, first + at, count - at))
-            end += count
-        offsets[row + 1] = end
+    for at in range(len(rows)):
+        end = _append(sides[0], spans[0], at, batch, end)
+        end = _append(sides[1], spans[1], at, batch, end)
+        end = _append(sides[2], spans[2], at, batch, end)
+        batch.offsets[at + 1] = end
+
+
+@inlined
+def _append(side: tuple[Offsets, Ints, Floats], spans: Offsets, row: int, batch: Batch, end: int) -> int:
+    (_, slots, values), at, stop = side, spans[row, 0], spans[row, 1]
+    soon = spans[np.uint64(row + _ROWS_AHEAD), 0] - at
+    while at < stop:
+        prefetch(slots, soon + at)
+        prefetch(values, soon + at)
+        store(batch.slots, end, load_first(slots, at, stop - at))
+        store(batch.values, end, load_first(values, at, stop - at))
+        end, at = end + min(LANES, stop - at), at + LANES
+    prefetch(slots, soon + stop)
+    prefetch(values, soon + stop)
+    return end

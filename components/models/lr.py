@@ -104,9 +104,12 @@ def linear_gradient(table: Floats, batch: Batch, row: int, logit: Scalar) -> Sca
 
 @kernel
 def _step(table: Floats, batch: Batch, others: Floats, rate: Scalar, l2: Scalar) -> None:
+    """Each row is scored before the one before it is learned, so that the CPU can work on both at once."""
+    others[0] = linear_gradient(table, batch, 0, others[0])
     for row in range(len(batch.labels)):
-        error = others[row] = linear_gradient(table, batch, row, others[row])
-        start, stop = span(batch, row)
+        if row + 1 < len(batch.labels):
+            others[row + 1] = linear_gradient(table, batch, row + 1, others[row + 1])
+        (start, stop), error = span(batch, row), others[row]
         for first in range(start, stop, LANES):
             x, present = values_from(batch, first, stop)
             weight, squares = gather_two(table, 2, 0, batch.slots, first)
