@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,10 @@ import pyarrow as pa
 import scipy.sparse
 from pydantic import BaseModel
 
-from nightrank.arrays import Array, Floats, Ints, distinct_codes, offsets_of, owners_of
+from nightrank.arrays import Array, Floats, Ints, blocks, compressed_rows, distinct_codes, offsets_of
 from nightrank.components.knots import MAX_KNOTS, Knots, bound, choose_knots, with_number_slots
 from nightrank.components.scoring.rows import Encoded, Rows, Side
-from nightrank.components.vocabulary import Vocabulary, slot_rows, without_weights
+from nightrank.components.vocabulary import Vocabulary, without_weights
 from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame, memberships
 
@@ -86,11 +87,11 @@ class SideEncoder(BaseModel):
         """
         sampled = frame.numbers.take(sample, axis=0).T
         numbers = {name: choose_knots(values, knots) for name, values in zip(frame.names, sampled, strict=True)}
-        uses = np.bincount(rows, minlength=len(frame))
+        uses = np.bincount(rows, minlength=len(frame)).astype(np.int32)
         vocabularies = {}
         for name, column in frame.categories.items():
             offsets, codes, dictionary = memberships(without_weights(column)[0])
-            counts = np.bincount(codes, uses[owners_of(offsets)], len(dictionary))
+            counts = uses @ compressed_rows(np.ones(len(codes), np.int32), codes, offsets, len(dictionary))
             kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
             tags = pa.types.is_list(column.type)
             vocabularies[name] = Vocabulary(
@@ -137,34 +138,39 @@ class SideEncoder(BaseModel):
     def encode(self, frame: Frame, first_slot: int, all_slots: int, bias: bool) -> Encoded:
         self.require(frame)
         columns = np.array([frame.names.index(name) for name in self.knots], np.int32)
-        dense = self._dense(frame, columns)
-        return Encoded(dense, partial(self._sparse, dense, frame.categories, first_slot, all_slots, bias))
-
-    def _dense(self, frame: Frame, columns: Ints) -> Floats:
-        dense = np.empty((len(frame), len(self.dense_names)), np.float32)
-        bound(frame.numbers, columns, dense)
         fields = {
             name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items() if each.for_trees
         }
+        dense = self._dense(frame, columns, fields)
+        return Encoded(dense, partial(self._sparse, dense, {**frame.categories, **fields}, first_slot, all_slots, bias))
+
+    def _dense(self, frame: Frame, columns: Ints, fields: Mapping[str, scipy.sparse.csr_array]) -> Floats:
+        dense = np.empty((len(frame), len(self.dense_names)), np.float32)
+        bound(frame.numbers, columns, dense)
         # Of several tags, trees see the rarest.
-        added = [np.maximum.reduceat(field.indices, field.indptr[:-1]) for field in fields.values()]
+        added = [
+            field.indices if field.nnz == len(frame) else np.maximum.reduceat(field.indices, field.indptr[:-1])
+            for field in fields.values()
+        ]
         added += [
             field[:, 1 : 1 + count].toarray()
             for name, field in fields.items()
             if (count := self.vocabularies[name].tree_tags)
         ]
-        if added:
-            dense[:, len(columns) :] = np.column_stack(added)
+        for block in blocks(len(frame) * bool(added), 16384):
+            dense[block, len(columns) :] = np.column_stack([each[block] for each in added])
         return dense
 
     def _sparse(
-        self, dense: Floats, categories: Mapping[str, pa.Array], first_slot: int, all_slots: int, bias: bool
+        self, dense: Floats, categories: Mapping[str, Any], first_slot: int, all_slots: int, bias: bool
     ) -> scipy.sparse.csr_array:
-        starts = (first_slot + offsets_of(np.array(self.sizes))).astype(np.int32)[: len(self.knots) + 1]
-        earlier = scipy.sparse.csr_array((len(dense), starts[-1]), dtype=np.float32)
-        fields = [each.encode(categories[name]) for name, each in self.vocabularies.items()]
-        named = scipy.sparse.hstack([earlier, *fields], format="csr") if fields else earlier
-        return slot_rows(*with_number_slots(named, dense, self.knot_table, starts, bias), all_slots)
+        """The `categories` that trees see are encoded already."""
+        starts = (first_slot + offsets_of(np.array(self.sizes))[:-1]).astype(np.int32)
+        named = [
+            categories[name] if each.for_trees else each.encode(categories[name])
+            for name, each in self.vocabularies.items()
+        ]
+        return compressed_rows(*with_number_slots(named, dense, self.knot_table, starts, bias), all_slots)
 
     def require(self, frame: Frame) -> None:
         missing = (self.knots.keys() - frame.names) | (self.vocabularies.keys() - frame.categories.keys())

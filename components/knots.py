@@ -4,16 +4,18 @@ A number falls between two knots and is shared between their slots by nearness. 
 many more slots for the same detail, and each slot is one more weight to overfit.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from nightrank.arrays import Array, Floats, Ints, Offsets, kernel
+from nightrank.arrays import Array, Floats, Ints, Offsets, blocks, kernel
 from nightrank.components.kernels.vector import LANES, load, load_first, maximum, minimum, padded, scratch, store
 from nightrank.components.scoring.rows import MISSING
 
 MAX_KNOTS = 16
+_ROWS_IN_CACHE = 4096
 _LOWEST = MISSING / np.float32(10)
 
 
@@ -44,13 +46,21 @@ def choose_knots(values: Floats, count: int) -> list[float]:
 
 
 def with_number_slots(
-    named: scipy.sparse.csr_array, dense: Floats, knots: Knots, starts: Ints, bias: bool
+    named: Sequence[scipy.sparse.csr_array], dense: Floats, knots: Knots, starts: Ints, bias: bool
 ) -> tuple[Floats, Ints, Offsets]:
-    """Rows of the numbers' slots, the bias and then the `named` ones, less those of no weight."""
-    size = len(dense) * (2 * (len(starts) - 1) + bias) + named.nnz + 1
+    """Rows of the numbers' slots, less those of no weight, then the bias and the `named` features' slots.
+
+    `starts` has the first slot of each number, then of each of `named`.
+    """
+    numbers, ends = len(starts) - len(named), np.zeros(len(dense), np.int64)
+    for field in named:
+        ends += np.diff(field.indptr)
+    size = len(dense) * (2 * numbers + bias) + ends.sum() + 1
     weights, slots, offsets = np.empty(size, np.float32), np.empty(size, np.int32), np.empty(len(dense) + 1, np.int64)
-    others = named.data, named.indices.astype(np.int32, copy=False), named.indptr.astype(np.int64)
-    _fill(dense, knots, starts, bias, others, weights, slots, offsets)
+    _fill(dense, knots, starts[:numbers], bias, ends, weights, slots, offsets)
+    for block in blocks(len(dense), _ROWS_IN_CACHE):
+        for field, first in zip(named, starts[numbers:], strict=True):
+            _append(field.indptr[block.start :], field.indices, field.data, first, ends[block], weights, slots)
     return weights[: offsets[-1]], slots[: offsets[-1]], offsets
 
 
@@ -69,17 +79,18 @@ def _fill(
     knots: Knots,
     starts: Ints,
     bias: bool,
-    named: tuple[Floats, Ints, Offsets],
+    ends: Offsets,
     weights: Floats,
     slots: Ints,
     offsets: Array,
 ) -> None:
-    (lows, slopes), (named_weights, named_slots, named_offsets) = knots, named
+    """`ends` holds how much room to leave in each row, and is left holding where that room starts."""
+    lows, slopes = knots
     zero, one, end, places = np.float32(0), np.float32(1), np.uint64(0), scratch(np.float32)
     for row in range(len(dense)):
         offsets[row] = end
-        for first in range(0, len(starts) - 1, LANES):
-            count = min(LANES, len(starts) - 1 - first)
+        for first in range(0, len(starts), LANES):
+            count = min(LANES, len(starts) - first)
             values = load_first(dense, row * dense.shape[1] + first, count)
             # A number's place among its feature's slots: 0 if it is missing, else 1 and the gaps that it has passed.
             place = minimum(values - MISSING, 1)
@@ -94,7 +105,17 @@ def _fill(
                 end += np.uint64(1) + np.uint64(share != zero)
         slots[end], weights[end] = 0, one
         end += np.uint64(bias)
-        for at in range(named_offsets[row], named_offsets[row + 1]):
-            slots[end], weights[end] = named_slots[at], named_weights[at]
-            end += np.uint64(named_weights[at] != zero)
+        ends[row], end = end, end + np.uint64(ends[row])
     offsets[-1] = end
+
+
+@kernel
+def _append(
+    offsets: Array, codes: Array, values: Floats, first: int, ends: Offsets, weights: Floats, slots: Ints
+) -> None:
+    for row in range(len(ends)):
+        end = np.uint64(ends[row])
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            slots[end], weights[end] = first + codes[at], values[at]
+            end += np.uint64(1)
+        ends[row] = end

@@ -7,13 +7,13 @@ import pyarrow as pa
 import scipy.sparse
 from pydantic import BaseModel
 
-from nightrank.arrays import Array, Floats, distinct_codes, offsets_of
+from nightrank.arrays import Array, compressed_rows, distinct_codes, offsets_of
 from nightrank.feature_store.frame import memberships
 
 
 class Vocabulary(BaseModel):
     values: list[str]
-    """Most frequent first."""
+    """Most frequent first, then any that a refit added."""
     tags: bool
     for_trees: bool
     tree_tags: int = 0
@@ -35,7 +35,7 @@ class Vocabulary(BaseModel):
         places = [self.places.get(value, 0) for value in dictionary.take(used).to_numpy(zero_copy_only=False)]
         found = np.array(places, np.int32)[used_codes]
         if given is None and len(found) == len(column) and not pa.types.is_list(column.type):
-            return slot_rows(np.ones(len(found), np.float32), found, offsets, len(self.values) + 1)
+            return compressed_rows(np.ones(len(found), np.float32), found, offsets, len(self.values) + 1)
         sizes = np.maximum(np.diff(offsets), 1)
         slots = np.zeros(sizes.sum(), np.int32)
         present = np.repeat(np.diff(offsets) > 0, sizes)
@@ -43,7 +43,7 @@ class Vocabulary(BaseModel):
         weights = np.repeat((1 / sizes).astype(np.float32), sizes)
         if given is not None:
             weights[present] = given
-        return slot_rows(weights, slots, offsets_of(sizes), len(self.values) + 1)
+        return compressed_rows(weights, slots, offsets_of(sizes), len(self.values) + 1)
 
 
 def without_weights(column: pa.Array) -> tuple[pa.Array, Array | None]:
@@ -51,9 +51,3 @@ def without_weights(column: pa.Array) -> tuple[pa.Array, Array | None]:
     if not (pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type)):
         return column, None
     return pa.ListArray.from_arrays(column.offsets, column.values.field(0)), column.flatten().field(1).to_numpy()
-
-
-def slot_rows(values: Floats, slots: Array, offsets: Array, width: int) -> scipy.sparse.csr_array:
-    index = np.int32 if offsets[-1] < 2**31 else np.int64
-    arrays = values, slots.astype(index, copy=False), offsets.astype(index, copy=False)
-    return scipy.sparse.csr_array(arrays, (len(offsets) - 1, int(width)))

@@ -19,7 +19,7 @@ from nightrank.feature_store.casts import as_label, as_text
 from nightrank.feature_store.database import Database, column_types, identifier
 from nightrank.feature_store.delimited import column_key
 from nightrank.feature_store.frame import Frame, coded
-from nightrank.feature_store.libsvm import is_libsvm, parse_libsvm
+from nightrank.feature_store.libsvm import is_libsvm, read_libsvm
 from nightrank.feature_store.side_tables import LoadedTable
 from nightrank.feature_store.sources import is_delimited, open_source, reading
 from nightrank.feature_store.text_files import first_lines
@@ -30,7 +30,6 @@ Kind = ColumnKind | Literal["code"]
 _LABEL_NAMES = ("label", "click", "clicked", "is_click", "target", "y", "rating")
 _CRITEO: dict[str, ColumnKind] = {f"i{n}": "number" for n in range(1, 14)}
 _CRITEO |= {f"c{n}": "category" for n in range(1, 27)}
-_WHOLE_LINES = FileFormat(columns=["line"], delimiter="\x1f")
 _FEW_VALUES = 16
 """A number with no more values than this has a slot for each already."""
 _ROWS_A_CODE = 3
@@ -57,11 +56,8 @@ def read_tables(
     for path in (path for path in paths if not path.is_file()):
         raise DataError(f"There is no file {path}.")
     form = _form_of(paths[0])
-    if form is _WHOLE_LINES:
-        for at, path in enumerate(paths):
-            _load(db, config, path, form, {}, f"flat{at}")
-        lines = [db.sql(f"SELECT line FROM flat{at}").to_arrow_table()["line"] for at in range(len(paths))]
-        return [FlatTable(*each) for each in parse_libsvm(lines, [path.name for path in paths])]
+    if form is None:
+        return [FlatTable(*each) for each in read_libsvm(paths, config.workspace_path / "scratch")]
 
     needed = dict.fromkeys(given, "--types") | ({label: "--label"} if label else {})
     given = (_CRITEO if form.columns else {}) | dict(given)
@@ -141,14 +137,14 @@ def frame_of(db: Database, table: LoadedTable, kinds: Mapping[str, Kind]) -> Fra
     return Frame.of(len(rows), columns)
 
 
-def _form_of(path: Path) -> FileFormat:
-    """Told from the first line: libsvm's pairs, Criteo's 40 fields, or else a header."""
+def _form_of(path: Path) -> FileFormat | None:
+    """Told from the first line: None for libsvm's pairs, Criteo's 40 fields, or else a header."""
     if not is_delimited(path):
         return FileFormat()
     with reading(path.name):
         first = next((line for line in first_lines(path) if line.strip() and line[0] != "#"), "")
     if is_libsvm(first):
-        return _WHOLE_LINES
+        return None
     if first.count("\t") == len(_CRITEO) and re.match(r"-?[01]\t", first):
         return FileFormat(columns=["label", *_CRITEO])
     return FileFormat()

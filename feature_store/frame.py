@@ -60,8 +60,11 @@ def coded(column: pa.ChunkedArray) -> pa.Array:
     values = column.combine_chunks()
     if pa.types.is_list(values.type):
         return pa.ListArray.from_arrays(values.offsets, coded(pa.chunked_array([values.values])))
-    dictionary = pc.unique(values).drop_null().sort()
-    return pa.DictionaryArray.from_arrays(pc.index_in(values, dictionary), dictionary)
+    found = pc.dictionary_encode(values)
+    order = pc.sort_indices(found.dictionary).cast(pa.int32())
+    return pa.DictionaryArray.from_arrays(
+        pc.inverse_permutation(order).take(found.indices), found.dictionary.take(order)
+    )
 
 
 @kernel

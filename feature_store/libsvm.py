@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain, pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
 
-from nightrank.arrays import Array, Ints, Offsets, offsets_of
+from nightrank.arrays import Array, Flags, Ints, Offsets, allocating_kernel, compressed_rows, distinct_codes, offsets_of
 from nightrank.errors import DataError
 from nightrank.feature_store.frame import Frame, coded
+from nightrank.feature_store.sources import reading
+from nightrank.feature_store.text_files import as_utf8
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = rf"^(?:(?P<field>[^:]+):)?(?P<feature>[^:]+):(?P<value>{_NUMBER})$"
@@ -22,34 +25,78 @@ def is_libsvm(line: str) -> bool:
     return bool(re.match(rf"\s*{_NUMBER}\s+(\w+:)?\w+:{_NUMBER}(\s|$)", line))
 
 
-def parse_libsvm(files: Sequence[pa.ChunkedArray], names: Sequence[str]) -> list[tuple[Frame, Array]]:
+def read_libsvm(paths: Sequence[Path], scratch: Path) -> list[tuple[Frame, Array]]:
     """The features and labels of each file. They are laid out together, so that they agree on the fields."""
-    labels, counts, words = zip(*map(_split, files, names), strict=True)
-    # Words repeat, so each distinct one is parsed once.
-    encoded = pc.dictionary_encode(pa.chunked_array(words)).combine_chunks()
-    entries, word_codes = pc.extract_regex(encoded.dictionary, _ENTRY), encoded.indices.to_numpy()
-    starts, offsets = offsets_of(np.array(list(map(len, labels)))), offsets_of(np.concatenate(counts))
+    text, (labels, offsets, words, starts) = _split(paths, scratch)
+    for path, rows in zip(paths, np.diff(starts), strict=True):
+        if not rows:
+            raise DataError(f"{path.name} has no rows.")
+
+    def place(row: int) -> str:
+        file = int(np.searchsorted(starts, row, "right")) - 1
+        return f"{paths[file].name}, row {row - starts[file] + 1}"
+
+    (label_words, labels), (entry_words, words) = distinct_codes(labels), distinct_codes(words)
+    label_text, entry_text = text.take(label_words), text.take(entry_words)
+    for code in pc.indices_nonzero(pc.invert(pc.match_substring_regex(label_text, f"^{_NUMBER}$"))).to_pylist()[:1]:
+        row = int(np.argmax(labels == code))
+        raise DataError(f'{place(row)}: the label "{label_text[code].as_py()[:50]}" is not a number.')
+    entries = pc.extract_regex(entry_text, _ENTRY)
     for code in pc.indices_nonzero(entries.is_null()).to_pylist()[:1]:
-        row = np.searchsorted(offsets, np.argmax(word_codes == code), "right") - 1
-        file, word = int(np.searchsorted(starts, row, "right")) - 1, encoded.dictionary[code].as_py()
-        place = f"{names[file]}, row {row - starts[file] + 1}"
-        raise DataError(f'{place}: "{word[:50]}" is not feature:value or field:feature:value.')
-    frame = _frame(offsets, word_codes, pa.Table.from_struct_array(entries))
-    if len(files) == 1:
-        return [(frame, labels[0])]
-    return [(frame.take(np.arange(starts[at], starts[at + 1])), each) for at, each in enumerate(labels)]
+        row = int(np.searchsorted(offsets, np.argmax(words == code), "right")) - 1
+        raise DataError(f'{place(row)}: "{entry_text[code].as_py()[:50]}" is not feature:value or field:feature:value.')
+    frame, values = _frame(offsets, words, pa.Table.from_struct_array(entries)), _numbers(label_text)[labels]
+    if len(paths) == 1:
+        return [(frame, values)]
+    return [(frame.take(np.arange(start, stop)), values[start:stop]) for start, stop in pairwise(starts)]
 
 
-def _split(lines: pa.ChunkedArray, name: str) -> tuple[Array, Array, pa.Array]:
-    """The labels, how many entries each row has, and the entries."""
-    text = pc.ascii_trim_whitespace(pc.replace_substring_regex(lines.cast(pa.large_string()), r"#.*|qid:\S+", ""))
-    words = pc.ascii_split_whitespace(text.filter(pc.not_equal(text, "")).combine_chunks())
-    labels, counts = pc.list_element(words, 0), pc.list_value_length(words).to_numpy()
-    for row in pc.indices_nonzero(pc.invert(pc.match_substring_regex(labels, f"^{_NUMBER}$"))).to_pylist()[:1]:
-        raise DataError(f'{name}, row {row + 1}: the label "{labels[row].as_py()[:50]}" is not a number.')
-    is_entry = np.ones(counts.sum(), bool)
-    is_entry[offsets_of(counts)[:-1]] = False
-    return _numbers(labels), counts - 1, words.flatten().filter(is_entry)
+def _split(paths: Sequence[Path], scratch: Path) -> tuple[pa.Array, tuple[Ints, Offsets, Ints, Offsets]]:
+    """Words repeat, so each distinct one is looked at once. Returns those, and the `_rows` that point to them."""
+    files = [_words(path, scratch) for path in paths]
+    chunks = pc.dictionary_encode(pa.chunked_array(chain(*files), pa.large_string())).chunks
+    stops, ended = np.cumsum([sum(map(len, file)) for file in files]), chunks[-1].dictionary
+    del files
+    text = pc.replace_substring_regex(ended, r"(?s)[#\x00-\x20].*", "")
+    skipped = pc.or_(pc.equal(text, ""), pc.starts_with(text, "qid:"))
+    roles = map(np.array, (skipped, pc.match_substring(ended, "#"), pc.ends_with(ended, "\n")))
+    return text, _rows(pa.concat_arrays([chunk.indices for chunk in chunks]).to_numpy(), stops, *roles)
+
+
+def _words(path: Path, scratch: Path) -> list[pa.Array]:
+    """Each with the blank that ends it, so that they lie end to end in the file's own bytes."""
+    chunks = []
+    with reading(path.name), as_utf8(path, None, scratch).open(encoding="utf-8-sig") as file:
+        while lines := file.read(2**18) + file.readline():
+            data = f"{lines}\n".encode()
+            ends = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) <= ord(" ")) + 1)
+            chunks.append(pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(data)))
+    return chunks
+
+
+@allocating_kernel
+def _rows(
+    words: Ints, stops: Offsets, skipped: Flags, opens_comment: Flags, ends_line: Flags
+) -> tuple[Ints, Offsets, Ints, Offsets]:
+    """The rows' labels, where their entries start, the entries, and the row at which each file starts."""
+    lines = 0
+    for word in words:
+        lines += ends_line[word]
+    labels, offsets, entries = np.empty(lines, np.int32), np.empty(lines + 1, np.int64), np.empty_like(words)
+    starts, rows, count, in_row, in_comment = np.zeros(len(stops) + 1, np.int64), 0, 0, False, False
+    for file in range(len(stops)):
+        for word in words[stops[file - 1] if file else 0 : stops[file]]:
+            if not (in_comment or skipped[word]):
+                if in_row:
+                    entries[count], count = word, count + 1
+                else:
+                    labels[rows], offsets[rows], rows, in_row = word, count, rows + 1, True
+            in_comment |= opens_comment[word]
+            if ends_line[word]:
+                in_row = in_comment = False
+        starts[file + 1] = rows
+    offsets[rows] = count
+    return labels[:rows], offsets[: rows + 1], entries[:count], starts
 
 
 def _numbers(text: pa.Array) -> Array:
@@ -65,8 +112,9 @@ def _frame(offsets: Offsets, words: Ints, entries: pa.Table) -> Frame:
     joined = pc.binary_join_element_wise(entries["field"], entries["feature"], pa.scalar(":", pa.large_string()))
     features = coded(joined)
     codes, names = features.indices.to_numpy(), pc.utf8_ltrim(features.dictionary, ":").cast(pa.string())
-    common = np.bincount(codes, np.bincount(words, minlength=len(codes)), len(names)) > size / 2
-    numeric = common & (np.bincount(codes, (values != 0) & (values != 1), len(names)) > 0)
+    numeric = np.bincount(codes, (values != 0) & (values != 1), len(names)) > 0
+    if numeric.any():
+        numeric &= np.bincount(codes, np.bincount(words, minlength=len(codes)), len(names)) > size / 2
     # Beyond ±1 a weight grows with the logarithm, so that no value can derail training.
     weights = (values.clip(-1, 1) * (1 + np.log(np.abs(values).clip(1)))).astype(np.float32)
     fields = _fields(offsets, words, coded(entries["field"]).indices.to_numpy(), codes)
@@ -75,7 +123,7 @@ def _frame(offsets: Offsets, words: Ints, entries: pa.Table) -> Frame:
     numbers, first_number = np.flatnonzero(numeric), fields.max(initial=0) + 1
     targets = np.where(numeric[codes], first_number + np.searchsorted(numbers, codes), fields)
     shifted = np.where(values == 0, 0, targets + 1).astype(np.int32)
-    placed = scipy.sparse.csr_array((words, shifted[words], offsets), (size, first_number + len(numbers) + 1)).tocsc()
+    placed = compressed_rows(words, shifted[words], offsets, first_number + len(numbers) + 1).tocsc()
     columns: dict[str, Array | pa.Array] = {}
     for target in np.flatnonzero(np.diff(placed.indptr[1:])):
         own = slice(*placed.indptr[target + 1 : target + 3])
@@ -98,8 +146,8 @@ def _fields(offsets: Offsets, words: Ints, written: Array, codes: Array) -> Arra
     width = offsets[1]
     if written.any() or np.ptp(np.diff(offsets)) or not 0 < width <= _MAX_FIELDS:
         return written
-    features, place_of = codes[words].reshape(-1, width), np.zeros(codes.max() + 1, np.uint8)
-    place_of[features] = np.arange(width, dtype=np.uint8)
-    return (
-        place_of[codes].astype(np.int32) if np.all(place_of[features] == np.arange(width, dtype=np.uint8)) else written
-    )
+    rows, places = words.reshape(-1, width), np.arange(width, dtype=np.uint8)
+    of_entry, of_feature = np.zeros(len(codes), np.uint8), np.zeros(codes.max() + 1, np.uint8)
+    of_entry[rows] = places
+    of_feature[codes] = of_entry
+    return of_entry.astype(np.int32) if np.all(of_feature[codes][rows] == places) else written

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -62,6 +63,21 @@ def ranges(starts: Array, stops: Array) -> tuple[Offsets, Offsets]:
 
 def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
     """The distinct codes in order, and each code's place among them: `np.unique` without the sort."""
-    present = np.zeros(codes.max(initial=-1) + 1, bool)
-    present[codes] = True
-    return np.flatnonzero(present).astype(np.int32), np.cumsum(present, dtype=np.int32)[codes] - 1
+    places = np.zeros(codes.max(initial=-1) + 1, np.int32)
+    return _distinct(np.ascontiguousarray(codes, np.int32), places)
+
+
+@allocating_kernel
+def _distinct(codes: Ints, places: Ints) -> tuple[Ints, Ints]:
+    for code in codes:
+        places[code] = 1
+    distinct = np.flatnonzero(places).astype(np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[codes]
+
+
+def compressed_rows(values: Array, columns: Array, offsets: Array, width: int) -> scipy.sparse.csr_array:
+    """With narrow indices where they fit. SciPy would widen the columns to match the offsets."""
+    index = np.int32 if offsets[-1] < 2**31 else np.int64
+    arrays = values, columns.astype(index, copy=False), offsets.astype(index, copy=False)
+    return scipy.sparse.csr_array(arrays, (len(offsets) - 1, int(width)))

@@ -14,6 +14,7 @@ from nightrank.days import day_date
 from nightrank.errors import DataError
 from nightrank.feature_store.flat_table import read_tables
 from nightrank.feature_store.forgotten import read_ids
+from nightrank.feature_store.libsvm import read_libsvm
 from nightrank.feature_store.requests import read_requests
 from nightrank.flows.tables import TableFiles, default_config, load_tables
 from tests.projects import stored_events, text_project
@@ -100,6 +101,27 @@ def test_libsvm_rows_keep_their_labels_and_features(tmp_path_factory, inputs_of,
         for row in cells
     ]
     assert list(zip(table.labels.tolist(), found, strict=True)) == rows
+
+
+def test_comments_blanks_and_query_ids_change_no_libsvm_row(tmp_path):
+    (tmp_path / "clean").write_text("1 3:1 7:2\n0 4:1\n1\n0 3:1 7:5\n")
+    (tmp_path / "untidy").write_text('# 9 "é" 9:1\n\n 1 qid:4  3:1\t7:2 \n0 4:1#0 5:1\n \n1 #\n0 qid:x 3:1 7:5')
+    (clean, labels), (untidy, same) = read_libsvm([tmp_path / "clean", tmp_path / "untidy"], tmp_path)
+    assert labels.tolist() == same.tolist() == [1, 0, 1, 0]
+    assert clean.columns.keys() == untidy.columns.keys()
+    for name, column in clean.columns.items():
+        assert column.tolist() == untidy.columns[name].tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("# nothing\n", "test has no rows"), ("", "test has no rows"), ("1 3:1\n\n0 3:1 4\n", 'test, row 2: "4" is not')],
+)
+def test_a_fault_in_a_second_libsvm_file_is_placed_there(tmp_path, text, message):
+    (tmp_path / "train").write_text("1 3:1\n0 4:1")
+    (tmp_path / "test").write_text(text)
+    with pytest.raises(DataError, match=message):
+        read_libsvm([tmp_path / "train", tmp_path / "test"], tmp_path)
 
 
 def test_a_file_that_cannot_tell_day_from_month_follows_the_others_even_when_they_are_gone(tmp_path, inputs_of):

@@ -11,6 +11,7 @@ from nightrank.components.kernels.vector import (
     load,
     maximum,
     minimum,
+    prefetch,
     scratch,
     splat,
     sqrt,
@@ -18,7 +19,7 @@ from nightrank.components.kernels.vector import (
     total,
     whole_vectors,
 )
-from nightrank.components.models.batches import Batch, fetch_ahead, span, values_from
+from nightrank.components.models.batches import AHEAD, Batch, fetch_ahead, span, values_from
 from nightrank.components.models.descent import SparseLearner
 from nightrank.components.models.learner import Lesson, Penalty, Rate, Width
 from nightrank.components.models.memory import Memory
@@ -167,7 +168,7 @@ def _step(table: Floats, batch: Batch, base_logit: Scalar, rates: Rates) -> None
 def _ftrl_step(
     table: Floats, batch: Batch, base_logit: Scalar, rates: Rates, prior: Scalar, l1: Scalar, vector_l1: Scalar
 ) -> None:
-    vector_rate = rates.vectors
+    vector_rate, pace = rates.vectors, np.float32(1) / rates.vectors
     stride, sums = table.shape[1], scratch(np.float32)
     width = (stride - LANES) // 3
     for row in range(len(batch.labels)):
@@ -175,13 +176,16 @@ def _ftrl_step(
         follow_leader(table, width, batch, row, error, rates.weights, l1, rates.l2)
         for at in range(batch.offsets[row], batch.offsets[row + 1]):
             slot, x = batch.slots[at], batch.values[at]
+            # The ends of the row were asked for on the way forward.
+            for lane in range(LANES, stride - LANES, LANES):
+                prefetch(table, batch.slots[at + np.uint64(AHEAD)] * stride + lane)
             for lane in range(0, width, LANES):
                 v_at = slot * stride + lane
                 z_at, n_at = v_at + width + LANES, v_at + 2 * width + LANES
                 v, n = load(table, v_at), load(table, n_at)
                 gradient = error * x * (load(sums, lane) - x * v)
                 root = sqrt(n + gradient * gradient)
-                z = load(table, z_at) + gradient - (root - sqrt(n)) / vector_rate * v
+                z = load(table, z_at) + gradient - (root - sqrt(n)) * pace * v
                 store(table, n_at, n + gradient * gradient)
                 store(table, z_at, z)
                 shrunk = minimum(maximum(z, -vector_l1), vector_l1) - z
