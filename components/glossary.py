@@ -37,6 +37,7 @@ _MEANINGS = {
     r"overlap\..+": "values that the user and the item share",
     r"affinity_to_(.+)": r"the user's taste for items of this \1",
     r"usual_(.+)": r"the usual \1 of the user's items",
+    r"lookalikes": "how users with these attributes take to items with those",
     r"covisitation": "taken together with the user's recent items",
     r"fm_match": "the match of the user's and the item's vectors",
     r"fm_score": "the recall model's score",

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nightrank.arrays import Array, Flags, Ints
+from nightrank.arrays import Array, Flags, Ints, first_at_least, offsets_of
 from nightrank.feature_store.attributes import Attribute, type_attributes
 from nightrank.feature_store.database import Database, identifier
 from nightrank.feature_store.frame import coded
@@ -62,11 +62,13 @@ class Entities:
 
     def version_rows(self, codes: Array, day: int) -> tuple[pa.Array, Flags]:
         """Each code's latest row from before `day`, else its oldest, else null; and whether it is earlier."""
-        keys = self.version_keys
-        at = np.searchsorted(keys, version_key(codes, day))
-        earlier = at > np.searchsorted(keys, version_key(codes, None))
-        later = at < np.searchsorted(keys, version_key(codes + 1, None))
-        return pa.array(at - earlier, mask=~(earlier | later)), earlier
+        starts, stops = self._version_starts[codes], self._version_starts[codes + 1]
+        at = first_at_least(self.version_keys, starts, stops, version_key(codes, day))
+        return pa.array(at - (at > starts), mask=starts == stops), at > starts
+
+    @cached_property
+    def _version_starts(self) -> Array:
+        return offsets_of(np.bincount(self.version_keys >> _DAY_BITS, minlength=self.unknown + 1))
 
     def columns(self, codes: Array, day: int) -> dict[str, Array | pa.Array]:
         """The id and the attributes as of `day`. Dates become ages in days."""
@@ -81,9 +83,9 @@ class Entities:
         return columns
 
 
-def version_key(codes: Array, days: Array | int | None) -> Array:
-    """Orders by code, then day. No day comes before all days."""
-    return (codes.astype(np.int64) << _DAY_BITS) + (0 if days is None else days + 2 ** (_DAY_BITS - 1))
+def version_key(codes: Array, days: Array | int) -> Array:
+    """Orders by code, then day."""
+    return np.asarray((codes.astype(np.int64) << _DAY_BITS) + days + 2 ** (_DAY_BITS - 1))
 
 
 def load_entities(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-from nightrank.arrays import Array, Floats, Ints, Offsets, kernel, ranges
+from nightrank.arrays import Array, Floats, Ints, Offsets, first_at_least, ranges
 from nightrank.feature_store.database import Database
 
 
@@ -33,9 +33,8 @@ class Timeline:
 
     def spans(self, users: Array, day: int) -> tuple[Offsets, Offsets]:
         """Where these users' rows from before `day` start and stop."""
-        starts, stops = self.offsets[users], self.offsets[users + 1]
-        _cut_at_day(starts, stops, self.days, day)
-        return starts, stops
+        starts = self.offsets[users]
+        return starts, first_at_least(self.days, starts, self.offsets[users + 1], np.full(len(users), day))
 
     def recent(self, users: Array, day: int, limit: int | None = None) -> tuple[Offsets, Offsets]:
         """The numbers of each user's last rows from before `day`, end to end, and where each user's begin."""
@@ -55,10 +54,3 @@ class Timeline:
             return self
         columns: tuple[Array, ...] = (self.items, self.days, self.shown, self.taken, self.expected)
         return Timeline(np.searchsorted(rows, self.offsets), *(column[rows] for column in columns))
-
-
-@kernel
-def _cut_at_day(starts: Offsets, stops: Offsets, days: Ints, day: int) -> None:
-    for at in range(len(starts)):
-        while stops[at] > starts[at] and days[stops[at] - 1] >= day:
-            stops[at] -= 1

@@ -61,6 +61,20 @@ def ranges(starts: Array, stops: Array) -> tuple[Offsets, Offsets]:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets
 
 
+@allocating_kernel
+def first_at_least(values: Array, starts: Offsets, stops: Offsets, bounds: Array) -> Offsets:
+    """`np.searchsorted` within each [start, stop), for the bound beside it."""
+    found = stops.copy()
+    for at in range(len(starts)):
+        low, left = starts[at], stops[at] - starts[at]
+        if left and values[stops[at] - 1] >= bounds[at]:
+            while left > 1:
+                half = left >> 1
+                low, left = low + half * (values[np.uint64(low + half - 1)] < bounds[at]), left - half
+            found[at] = low
+    return found
+
+
 def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
     """The distinct codes in order, and each code's place among them: `np.unique` without the sort."""
     places = np.zeros(codes.max(initial=-1) + 1, np.int32)

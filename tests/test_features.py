@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from nightrank.components.feature_rows import to_table
 from nightrank.components.recall.calendar import FitCalendar
@@ -203,3 +204,33 @@ def test_ranking_assumes_the_configured_context_else_the_users_usual_else_the_mo
     for stated, expected in [({}, ["top", "side", "top"]), ({"place": "side"}, ["side"] * 3)]:
         history = history_of(text_project(tmp_path, log, events={"context": ["place"]}, ranking={"context": stated}))
         assert features_of(history, FIRST + 1, ["u", "v", "new"], ["i"] * 3)["context.place"].tolist() == expected
+
+
+def lookalikes_of(folder, history_of, log, label, strength, day):
+    """Users of even number like items of even number, by `strength` in the logit."""
+    rng = np.random.default_rng(0)
+    agree = np.where(log.user % 2 == log.item % 2, strength, -strength)
+    log = log.assign(y=(rng.random(len(log)) < expit(agree + (log.user % 2) - 0.5 * (log.item % 2) - 1)).astype(int))
+    tables = {
+        "users.csv": "user,club\n" + "".join(f"{user},{'ab'[user % 2]}\n" for user in range(502)),
+        "items.csv": "item,price\n" + "".join(f"{item},{(5, 80)[item % 2]}\n" for item in range(40)),
+    }
+    events = {"label": label} if label else {"where": "y = 1"}
+    settings = {"users": {"path": "users.csv"}, "items": {"path": "items.csv"}, "recall": {"refit_days": 1}}
+    config = text_project(folder, log[log.day < day].to_csv(index=False), tables, events=events, **settings)
+    return features_of(history_of(config), FIRST + 3, ["500", "500", "501", "501"], ["0", "1", "0", "1"]).lookalikes
+
+
+@pytest.mark.parametrize("label", ["y", None])
+def test_lookalikes_find_a_cross_for_users_with_no_history_and_nothing_in_noise(tmp_path, history_of, label):
+    rng = np.random.default_rng(1)
+    log = pd.DataFrame({"user": rng.integers(500, size=12_000), "item": rng.integers(40, size=12_000)})
+    log["day"] = FIRST + rng.integers(5, size=len(log))
+    log["time"] = log.day * 86400 + rng.integers(86400, size=len(log))
+    then, later, noise = (
+        lookalikes_of(tmp_path / f"{strength}-{day}", history_of, log, label, strength, FIRST + day)
+        for strength, day in ((1, 3), (1, 5), (0, 3))
+    )
+    assert (then * [1, -1, -1, 1]).min() > 0.2
+    assert later.tolist() == then.tolist()
+    assert noise.tolist() == [0, 0, 0, 0]

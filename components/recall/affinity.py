@@ -1,21 +1,36 @@
 """Pair features from the item's attributes: how the user took to its like, and the tags they share."""
 
 from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse
 
-from nightrank.arrays import Floats, Ints, Offsets, kernel, offsets_of, owners_of
+from nightrank.arrays import Floats, Ints, Offsets, allocating_kernel, offsets_of
 from nightrank.components.kernels.sparse_product import Sparse, sample_product
-from nightrank.components.recall.channel import PairFeatures, Pairs, normalised
+from nightrank.components.recall.channel import PairFeatures, Pairs
+from nightrank.components.recall.classes import Classes, classes_of
 from nightrank.feature_store.counters import DECAY
 from nightrank.feature_store.frame import memberships
 from nightrank.feature_store.snapshot import log_odds_lift, membership_matrix
 
 _LAST_ROWS = 500
 _MAX_ATTRIBUTES = 12
-_SIZE_CLASSES = 512
+
+
+class _Past(NamedTuple):
+    """Each user's rows in a timeline."""
+
+    starts: Offsets
+    stops: Offsets
+    items: Ints
+    days: Ints
+    shown: Floats
+    taken: Floats
+    expected: Floats
 
 
 class Affinity(PairFeatures):
@@ -24,43 +39,38 @@ class Affinity(PairFeatures):
 
     def _affinities(self, pairs: Pairs) -> dict[str, Floats]:
         """With labels: positives above those expected on like items. Without: their share of positives."""
-        if not self._groups:
+        if not self._attributes:
             return {}
-        history, day = self.snapshot.history, self.snapshot.day
+        history, (has, averages) = self.snapshot.history, self._classes
         timeline = history.timeline if history.config.labelled else history.activity.signals
-        rows, offsets = timeline.recent(pairs.users, day, _LAST_ROWS)
-        weights = DECAY[np.minimum(day - 1 - timeline.days[rows], len(DECAY) - 1), -1]
-        taken = Sparse(offsets, timeline.items[rows], timeline.taken[rows] * weights)
-        features = {}
-        if history.config.labelled:
-            measures = np.column_stack([timeline.shown[rows], timeline.taken[rows], timeline.expected[rows]])
-            measures *= weights[:, None]
-            totals = np.bincount(owners_of(offsets), measures[:, 0], len(pairs.users)).astype(np.float32)
-            for name, (_, averages, width) in self._groups.items():
-                sums, room = np.empty((3, len(pairs.items)), np.float32), np.zeros((width, 3), np.float32)
-                _sum_over_like(taken, measures, averages, pairs.offsets, pairs.items, room, sums)
-                features[f"affinity.{name}"] = log_odds_lift(*sums)
-                features[f"exposure.{name}"] = sums[0] / np.repeat(totals + 2, np.diff(pairs.offsets))
-            return features
-        taken = normalised(taken)
-        return {
-            f"affinity.{name}": sample_product(taken, has, width, averages, pairs.offsets, pairs.items)
-            for name, (has, averages, width) in self._groups.items()
-        }
+        starts, stops = timeline.spans(pairs.users, self.snapshot.day)
+        past = _Past(
+            np.maximum(starts, stops - _LAST_ROWS), stops, *(getattr(timeline, name) for name in _Past._fields[2:])
+        )
+        sums, totals = _sum_over_like(
+            past, self.snapshot.day, DECAY[:, -1].copy(), has, averages, pairs.offsets, pairs.items
+        )
+        runs, features = np.diff(pairs.offsets), {}
+        for name, (shown, taken, expected) in zip(self._attributes, sums, strict=True):
+            if history.config.labelled:
+                features[f"affinity.{name}"] = log_odds_lift(shown, taken, expected)
+                features[f"exposure.{name}"] = shown / np.repeat(totals + 2, runs)
+            else:
+                features[f"affinity.{name}"] = taken / np.repeat(totals + np.float32(1e-30), runs)
+        return features
 
     @cached_property
-    def _groups(self) -> dict[str, tuple[Sparse, Sparse, int]]:
-        """For each attribute: which values an item has, the same as weights that sum to one, and how many."""
-        items = self.snapshot.items
-        matrices = {name: (Sparse.of(each), each.shape[1]) for name, each in self.snapshot.item_groups.items()}
-        for attribute in self.snapshot.history.items.attributes:
-            if attribute.kind == "number":
-                name = f"item.{attribute.name}"
-                matrices[name] = _size_classes(items.numbers[:, items.names.index(name)]), _SIZE_CLASSES
-        return {
-            name.removeprefix("item."): (matrix._replace(values=np.ones_like(matrix.values)), matrix, width)
-            for name, (matrix, width) in list(matrices.items())[:_MAX_ATTRIBUTES]
-        }
+    def _attributes(self) -> dict[str, scipy.sparse.csr_array]:
+        items = self.snapshot.history.items
+        return dict(islice(classes_of(items, np.arange(items.unknown + 1), self.snapshot.day).items(), _MAX_ATTRIBUTES))
+
+    @cached_property
+    def _classes(self) -> tuple[Sparse, Sparse]:
+        """All the classes of each item; and a row for each attribute of each item, whose weights sum to one."""
+        classes = Classes.of(self._attributes)
+        has = classes.rows
+        sizes = np.column_stack([np.diff(each.indptr) for each in self._attributes.values()])
+        return has, has._replace(offsets=offsets_of(sizes.ravel()))
 
     def _overlaps(self, pairs: Pairs) -> dict[str, Floats]:
         if not self._shared:
@@ -94,34 +104,42 @@ class Affinity(PairFeatures):
         return shared
 
 
-def _size_classes(numbers: Floats) -> Sparse:
-    """Numbers are alike when they fall in the same half of a doubling, whatever the other rows hold."""
-    known = np.isfinite(numbers)
-    values = numbers[known].astype(np.float64)
-    classes = np.sign(values) * np.floor(2 * np.log2(1 + 16 * np.abs(values))) + _SIZE_CLASSES // 2
-    columns = classes.clip(0, _SIZE_CLASSES - 1).astype(np.int32)
-    return Sparse(offsets_of(known), columns, np.ones(len(columns), np.float32))
-
-
-@kernel
+@allocating_kernel
 def _sum_over_like(
-    past: Sparse, measures: Floats, values: Sparse, offsets: Offsets, wanted: Ints, by_value: Floats, sums: Floats
-) -> None:
-    """Three measures of each user's past, summed by attribute value and averaged over each wanted item's values."""
-    starts, columns = values.offsets, values.columns
+    past: _Past, day: int, decay: Floats, has: Sparse, averages: Sparse, offsets: Offsets, wanted: Ints
+) -> tuple[Floats, Floats]:
+    """Each user's shown, taken and expected, summed by class and averaged over each wanted item's; and all shown."""
+    attributes, one = (len(averages.offsets) - 1) // (len(has.offsets) - 1), np.uint64(1)
+    sums, totals = np.empty((attributes, 3, len(wanted)), np.float32), np.zeros(len(offsets) - 1, np.float32)
+    width = has.columns.max() + 1 if len(has.columns) else 0
+    by_class, seen_by, touched = (
+        np.zeros((width, 4), np.float32),
+        np.full(width, -1, np.int32),
+        np.empty(width + 1, np.uint32),
+    )
     for user in range(len(offsets) - 1):
-        for row in range(past.offsets[user], past.offsets[user + 1]):
-            for at in range(starts[past.columns[row]], starts[past.columns[row] + 1]):
-                for measure in range(3):
-                    by_value[columns[at], measure] += measures[row, measure]
-        for pair in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
-            item, shown, taken, expected = np.uint32(wanted[pair]), np.float32(0), np.float32(0), np.float32(0)
-            for at in range(np.uint64(starts[item]), np.uint64(starts[item + np.uint32(1)])):
-                value, weight = np.uint32(columns[at]), values.values[at]
-                shown += weight * by_value[value, 0]
-                taken += weight * by_value[value, 1]
-                expected += weight * by_value[value, 2]
-            sums[0, pair], sums[1, pair], sums[2, pair] = shown, taken, expected
-        for row in range(past.offsets[user], past.offsets[user + 1]):
-            for at in range(starts[past.columns[row]], starts[past.columns[row] + 1]):
-                by_value[columns[at]] = 0
+        count = 0
+        for row in range(np.uint64(past.starts[user]), np.uint64(past.stops[user])):
+            item, weight = np.uint64(past.items[row]), decay[np.uint64(min(day - 1 - past.days[row], len(decay) - 1))]
+            shown, taken, expected = weight * past.shown[row], weight * past.taken[row], weight * past.expected[row]
+            totals[user] += shown
+            for at in range(np.uint64(has.offsets[item]), np.uint64(has.offsets[item + one])):
+                touched[np.uint64(count)] = own = np.uint32(has.columns[at])
+                count, seen_by[own] = count + (seen_by[own] != user), user
+                by_class[own, 0] += shown
+                by_class[own, 1] += taken
+                by_class[own, 2] += expected
+        for attribute in range(attributes):
+            for pair in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
+                place = np.uint64(wanted[pair] * attributes + attribute)
+                shown = taken = expected = np.float32(0)
+                for at in range(np.uint64(averages.offsets[place]), np.uint64(averages.offsets[place + one])):
+                    own, weight = np.uint32(averages.columns[at]), averages.values[at]
+                    shown += weight * by_class[own, 0]
+                    taken += weight * by_class[own, 1]
+                    expected += weight * by_class[own, 2]
+                sums[attribute, 0, pair], sums[attribute, 1, pair], sums[attribute, 2, pair] = shown, taken, expected
+        for at in range(count):
+            own = touched[at]
+            by_class[own, 0] = by_class[own, 1] = by_class[own, 2] = 0
+    return sums, totals

@@ -12,6 +12,7 @@ from nightrank.components.recall.calendar import FitCalendar
 from nightrank.components.recall.channel import Channel, PairFeatures, Pairs
 from nightrank.components.recall.covisitation import Covisitation
 from nightrank.components.recall.fm_recall import FmRecall, NewItems
+from nightrank.components.recall.lookalikes import Lookalikes
 from nightrank.components.recall.own_history import OwnHistory
 from nightrank.components.recall.pair_history import PairHistory
 from nightrank.components.recall.rules import Rules
@@ -33,7 +34,7 @@ CHANNELS: dict[str, type[Channel]] = {
     "fm": FmRecall,
     "new_items": NewItems,
 }
-PAIR_FEATURES: list[type[PairFeatures]] = [PairHistory, Affinity, StageAffinity]
+PAIR_FEATURES: list[type[PairFeatures]] = [PairHistory, Affinity, StageAffinity, Lookalikes]
 
 
 def wanted_channels(config: Config) -> set[str]:
