@@ -1,6 +1,6 @@
 """Splitting the windows by time into training, validation and test rows, within a budget of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -58,11 +58,15 @@ def build_splits(calendar: FitCalendar, spread: Spread) -> Splits | None:
     def older_than(some: list[Window]) -> list[Window]:
         return windows_of(history, before=some[-1]) if config.labelled else windows[windows.index(some[-1]) + 1 :]
 
-    # The held-out windows are built one by one, so the fits that are sure to be needed are made first.
-    days = {
-        calendar.cutoff(day): day for day in (history.day, *(each.start for each in windows[:_MIN_TRAINING_WINDOWS]))
-    }
-    list(spread(partial(fit_channels, calendar), days.values()))
+    fitted: set[int] = set()
+
+    def fit_for(days: Iterable[int]) -> None:
+        """Side by side and beforehand, so that no window waits for another's fits."""
+        wanted = {calendar.cutoff(day): day for day in days if calendar.cutoff(day) not in fitted}
+        list(spread(partial(fit_channels, calendar), wanted.values()))
+        fitted.update(wanted)
+
+    fit_for([history.day, *(each.start for each in windows[:_MIN_TRAINING_WINDOWS])])
 
     test_parts = _hold_out(windows[:-2], whole, limit)
     older = older_than(list(test_parts)) if test_parts else []
@@ -83,11 +87,8 @@ def build_splits(calendar: FitCalendar, spread: Spread) -> Splits | None:
     count = max(_MIN_TRAINING_WINDOWS, int(np.searchsorted(reach, config.training.max_rows, "right")))
     trained, user_share = older[:count], config.training.max_rows / reach[:count][-1]
 
-    sampled = partial(examples_of, calendar, user_share, negative_share)
-    # Windows that need different recall fits go side by side, so that none waits for another's.
-    turns = sorted(trained, key=lambda window: window.start - calendar.cutoff(window.start))
-    built = dict(zip(turns, spread(sampled, turns), strict=True))
-    train = Examples.concat([built.pop(window) for window in trained[::-1]])
+    fit_for(window.start for window in trained)
+    train = Examples.concat(list(spread(partial(examples_of, calendar, user_share, negative_share), trained[::-1])))
     named = {"train": trained, "valid": validated, "test": tested}
     periods = {name: (some[-1].start, some[0].stop - 1) for name, some in named.items()}
     return _if_usable(Splits(train, valid, test, negative_share, tested, periods))

@@ -97,8 +97,8 @@ def examples_of(calendar: FitCalendar, user_share: float, negative_share: float,
 
 def fit_channels(calendar: FitCalendar, day: int) -> None:
     """Have the calendar make the fits that this day uses."""
-    for channel in Recall(Snapshot(calendar.history, day), calendar).channels.values():
-        channel.fit()
+    for source in Recall(Snapshot(calendar.history, day), calendar).sources:
+        source.fit()
 
 
 def keep_negatives(labels: Array, share: float, rng: np.random.Generator) -> Flags:

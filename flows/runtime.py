@@ -47,9 +47,11 @@ def orchestration(config: Config) -> Iterator[None]:
             trees = any(spec.type in ("gbdt", "gbdt_lr", "random_forest") for spec in config.models)
             for module in (*_SLOW_MODULES, *["xgboost"] * trees):
                 importlib.import_module(module)
+            from nightrank.arrays import start_numba
             from nightrank.registry.backend import create_store
 
             create_store(config)
+            start_numba()
         if server is None:
             yield
             return

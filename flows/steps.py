@@ -29,6 +29,8 @@ from nightrank.flows.progress import current_step, under_way
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+_JOBS_A_TASK = 4
+
 log = logging.getLogger(__name__)
 
 unconfirmed: set[UUID] = set()
@@ -112,15 +114,33 @@ def side_by_side(works: Mapping[str, "partial[_Result]"]) -> list[_Result]:
 
 
 def spread(work: "partial[_Result]", jobs: Iterable[Any], /) -> Iterator[_Result]:
-    """A task for each job. Few results wait at a time, so memory does not grow with their number."""
-    (name, update), jobs = current_step(), list(jobs)
-    futures = (_submit(partial(work, job), name, f"{at} of {len(jobs)}") for at, job in enumerate(jobs, 1))
-    waiting = deque(islice(futures, 2 * _runner().workers))
-    for done in range(len(jobs)):
+    """A task for every few jobs. Few results wait at a time, so memory does not grow with their number."""
+    (name, update), jobs, workers = current_step(), list(jobs), _runner().workers
+    parts = list(_parts(jobs, workers))
+    futures = (
+        _submit(partial(_each, work.func, part, *work.args, **work.keywords), name, f"{at} of {len(parts)}")
+        for at, part in enumerate(parts, 1)
+    )
+    waiting, done = deque(islice(futures, workers + 1)), 0
+    for part in parts:
         update(done, len(jobs))
         waiting.extend(islice(futures, 1))
-        yield waiting.popleft().result().open()
-    update(len(jobs), len(jobs))
+        yield from waiting.popleft().result().open()
+        done += len(part)
+    update(done, len(jobs))
+
+
+def _parts(jobs: list[Any], workers: int) -> Iterator[list[Any]]:
+    """Recording a task costs Prefect as much as a small job. The last are short, so that workers end together."""
+    start = 0
+    while start < len(jobs):
+        size = min(_JOBS_A_TASK, max(1, (len(jobs) - start) // (2 * workers)))
+        yield jobs[start : start + size]
+        start += size
+
+
+def _each(function: Callable[..., _Result], jobs: list[Any], *arguments: Any, **keywords: Any) -> list[_Result]:
+    return [function(*arguments, job, **keywords) for job in jobs]
 
 
 def name_flow_run(name: str) -> None:

@@ -41,6 +41,11 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
+def start_numba() -> None:
+    """It otherwise takes half a second to set itself up at the first call of a kernel."""
+    distinct_codes(np.zeros(1, np.int32))
+
+
 def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 

@@ -41,7 +41,7 @@ class Trees(Learner):
         share, depth = min(1.0, len(lesson.train) / 5000), 4 if len(lesson.train) < _ROWS_FOR_DEPTH_5 else 5
         settings = {"l2": self.l2 * share, "min_child_weight": self.min_child_weight * share, "max_depth": depth}
         if len(lesson.train) > self.split_rows and lesson.rarer_label >= _PLENTY:
-            settings |= {"l2": 10 * self.l2, "max_depth": 6, "learning_rate": 2.5 * self.learning_rate}
+            settings |= {"l2": 10 * self.l2, "learning_rate": 2.5 * self.learning_rate}
         return settings
 
     def xgboost_settings(self) -> dict[str, Any]:

@@ -47,6 +47,10 @@ class PairFeatures:
         self.snapshot = snapshot
         self.calendar = calendar
 
+    def fit(self) -> object:
+        """What it has learned, from the calendar. Most learn nothing."""
+        return None
+
     def features(self, pairs: Pairs) -> dict[str, Floats]:
         """By name, a number for each pair."""
         return {}
@@ -58,10 +62,6 @@ class Channel(PairFeatures, ABC):
     @classmethod
     def suits(cls, history: History) -> bool:
         return True
-
-    def fit(self) -> object:
-        """What it has learned, from the calendar. Most channels learn nothing."""
-        return None
 
     @abstractmethod
     def propose(self, users: Ints, allowed: Allowed, length: int) -> Lists: ...

@@ -36,24 +36,25 @@ class _Lifts:
 
 class Lookalikes(PairFeatures):
     def features(self, pairs: Pairs) -> dict[str, Floats]:
-        history = self.snapshot.history
-        if not (history.users.attributes and history.items.attributes):
-            return {}
-        if (lifts := self._lifts) is None:
-            return {"lookalikes": np.zeros(len(pairs.items), np.float32)}
-        users = _chosen(history.users, pairs.users, self.snapshot.day, lifts.user_attributes).rows
+        if (lifts := self.fit()) is None:
+            return {"lookalikes": np.zeros(len(pairs.items), np.float32)} if self._has_tables else {}
+        users = _chosen(self.snapshot.history.users, pairs.users, self.snapshot.day, lifts.user_attributes).rows
         items, width = self._items
         return {"lookalikes": sample_product(users, lifts.table, width, items, pairs.offsets, pairs.items)}
 
-    @cached_property
-    def _lifts(self) -> _Lifts | None:
-        return self.calendar.fit_for("lookalikes", self.snapshot.day, _fit)
+    def fit(self) -> _Lifts | None:
+        return self.calendar.fit_for("lookalikes", self.snapshot.day, _fit) if self._has_tables else None
+
+    @property
+    def _has_tables(self) -> bool:
+        return bool(self.snapshot.history.users.attributes and self.snapshot.history.items.attributes)
 
     @cached_property
     def _items(self) -> tuple[Sparse, int]:
-        assert self._lifts
+        lifts = self.fit()
+        assert lifts
         items = self.snapshot.history.items
-        classes = _chosen(items, np.arange(items.unknown + 1), self.snapshot.day, self._lifts.item_attributes)
+        classes = _chosen(items, np.arange(items.unknown + 1), self.snapshot.day, lifts.item_attributes)
         return classes.rows, classes.matrix.shape[1]
 
 

@@ -66,7 +66,12 @@ class Recall:
             for name, channel in CHANNELS.items()
             if name in wanted_channels(history.config) and channel.suits(history)
         }
-        self._sources = [source(snapshot, calendar) for source in PAIR_FEATURES]
+        self._others = [source(snapshot, calendar) for source in PAIR_FEATURES]
+
+    @property
+    def sources(self) -> list[PairFeatures]:
+        """Of pair features. Catalogue mode has none."""
+        return [*self._others, *self.channels.values()] * (self.snapshot.history.config.ranking.mode == "recall")
 
     def proposals(self, name: str, users: Ints, allowed: Allowed) -> Ints:
         """Trending obeys the cap on groups, so its items alone make a full list. The others leave a choice."""
@@ -87,10 +92,8 @@ class Recall:
         return Candidates(Pairs(users, offsets, items), sources[columns])
 
     def pair_features(self, pairs: Pairs) -> Frame:
-        if self.snapshot.history.config.ranking.mode == "catalogue":
-            return Frame.of(len(pairs.items), {})
         features: dict[str, Floats] = {}
-        for source in (*self._sources, *self.channels.values()):
+        for source in self.sources:
             features |= source.features(pairs)
         return Frame.of(len(pairs.items), features)
 
