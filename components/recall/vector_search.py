@@ -29,9 +29,8 @@ class ExactSearch:
     def __init__(self, item_parts: Floats, codes: Ints, sample: Floats) -> None:
         # First the items that are likeliest to top a list, for users like the sample's: few later ones are inserted.
         own, vectors = item_parts[:, 0], item_parts[:, 1:]
-        usual, spread = (
-            np.einsum("id,d->i", *each) for each in ((vectors, sample.mean(0)), (vectors**2, sample.var(0)))
-        )
+        usual = np.einsum("id,d->i", vectors, sample.mean(0))
+        spread = np.einsum("id,id,d->i", vectors, vectors, sample.var(0))
         codes = codes[np.argsort(-(own + usual + 2.5 * np.sqrt(spread))[codes])]
         self._scorer = CatalogueScorer([Products()], [1.0], 0.0, [item_parts], codes)
 

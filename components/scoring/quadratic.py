@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nightrank.arrays import Array, Floats, Ints, kernel
+from nightrank.arrays import Array, Floats, Ints, Scalar, inlined, kernel
 from nightrank.components.kernels.top_n import BLOCK
-from nightrank.components.kernels.vector import LANES, load, padded, splat, store, total
+from nightrank.components.kernels.vector import LANES, Vector, load, padded, prefetch, splat, store, total
 from nightrank.components.scoring.rows import Encoded, Side
 from nightrank.components.scoring.term import Term, Tiled, pool, transposed
 
@@ -92,22 +92,30 @@ def _pair_logits(
 
 @kernel
 def _add_products(users: Floats, items: Floats, weight: float, tile: Floats) -> None:
-    """tile[i, u] += weight · (users[0, u] + items[i, 0] + Σ_d users[d, u]·items[i, d]), two items a pass."""
-    for first in range(0, len(items), 2):
-        second = min(first + 1, len(items) - 1)
-        u0, u1, u2, u3 = load(users, 0), load(users, 16), load(users, 32), load(users, 48)
-        x, y = items[first, 0], items[second, 0]
-        a0, a1, a2, a3 = u0 + x, u1 + x, u2 + x, u3 + x
-        b0, b1, b2, b3 = u0 + y, u1 + y, u2 + y, u3 + y
-        for d in range(1, len(users)):
-            at = d * BLOCK
-            u0, u1, u2, u3 = load(users, at), load(users, at + 16), load(users, at + 32), load(users, at + 48)
-            x, y = items[first, d], items[second, d]
-            a0, a1, a2, a3 = a0 + u0 * x, a1 + u1 * x, a2 + u2 * x, a3 + u3 * x
-            b0, b1, b2, b3 = b0 + u0 * y, b1 + u1 * y, b2 + u2 * y, b3 + u3 * y
-        for item, sums in ((first, (a0, a1, a2, a3)), (second, (b0, b1, b2, b3))):
-            for quarter in range(4):
-                at = item * BLOCK + quarter * LANES
-                store(tile, at, load(tile, at) + weight * sums[quarter])
-            if first == second:
-                break
+    """tile[i, u] += weight · (users[0, u] + items[i, 0] + Σ_k users[k, u]·items[i, k]).
+
+    A pass takes six items and half of the users, which needs few loads for each product.
+    """
+    last, one = len(items) - 1, splat(1)
+    for first in range(0, len(items), 6):
+        a, b, c = items[first], items[min(first + 1, last)], items[min(first + 2, last)]
+        d, e, f = items[min(first + 3, last)], items[min(first + 4, last)], items[min(first + 5, last)]
+        for half in (0, 2 * LANES):
+            own, u = (load(users, half), load(users, half + LANES)), (one, one)
+            sa, sb, sc = _plus(own, u, a[0]), _plus(own, u, b[0]), _plus(own, u, c[0])
+            sd, se, sf = _plus(own, u, d[0]), _plus(own, u, e[0]), _plus(own, u, f[0])
+            for k in range(1, len(users)):
+                prefetch(items, (first + 24) * len(users) + 6 * k)
+                u = load(users, k * BLOCK + half), load(users, k * BLOCK + half + LANES)
+                sa, sb, sc = _plus(sa, u, a[k]), _plus(sb, u, b[k]), _plus(sc, u, c[k])
+                sd, se, sf = _plus(sd, u, d[k]), _plus(se, u, e[k]), _plus(sf, u, f[k])
+            for item, sums in enumerate((sa, sb, sc, sd, se, sf), first):
+                if item <= last:
+                    at = item * BLOCK + half
+                    store(tile, at, load(tile, at) + weight * sums[0])
+                    store(tile, at + LANES, load(tile, at + LANES) + weight * sums[1])
+
+
+@inlined
+def _plus(sums: tuple[Vector, Vector], vectors: tuple[Vector, Vector], factor: Scalar) -> tuple[Vector, Vector]:
+    return sums[0] + vectors[0] * factor, sums[1] + vectors[1] * factor
