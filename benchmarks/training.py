@@ -13,8 +13,9 @@ from nightrank.components.model import Model
 from nightrank.components.models.catalog import MODELS
 from nightrank.components.models.learner import Learner, Lesson
 from nightrank.components.table_models import table_scores
+from nightrank.config.loading import default_config
 from nightrank.feature_store.flat_table import FlatTable
-from nightrank.flows.tables import TableFiles, default_config, load_tables
+from nightrank.flows.tables import TableFiles, load_tables
 
 EPOCHS = 4
 _USUAL = 1_000_000, 20, 160_000
@@ -32,7 +33,7 @@ def train_fm(bench: Bench) -> Outcome:
 
 def fit_fm(bench: Bench) -> Outcome:
     """Each side's optimiser and epochs are found first. Reading the file, encoding and those epochs are timed."""
-    clicks, config = Clicks.draw(*_USUAL), default_config().model_copy(update={"threads": 1})
+    clicks, config = Clicks.draw(*_USUAL), default_config(threads=1)
     clicks.write(bench.scratch, "svm")
     peer = bench.peer("xlearn_models", "fit", REPEATS)
     train, test = bench.scratch / "train.svm", bench.scratch / "test.svm"

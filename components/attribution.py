@@ -9,9 +9,10 @@ from nightrank.arrays import Array, Ints
 from nightrank.components.encoding import Examples
 from nightrank.components.model import Model
 from nightrank.components.recall.recall import Recall
+from nightrank.feature_store.counters import HALF_LIVES
 from nightrank.feature_store.frame import Frame
 
-_HORIZON = re.compile(r"(?<=_)(1|4|16|128)d$|(?<=^pair_visit_share_).*")
+_HORIZON = re.compile(rf"(?<=_)({'|'.join(map(str, HALF_LIVES))})d$|(?<=^pair_visit_share_).*")
 _AS_GIVEN = re.compile(r"(own|context|user|affinity|exposure|overlap)\.")
 
 

@@ -13,6 +13,7 @@ from nightrank.components.attribution import attribute, families_of
 from nightrank.components.feature_rows import to_table
 from nightrank.components.glossary import meaning_of
 from nightrank.components.model import Model
+from nightrank.components.ranking.arms import CHAMPION_ARM
 from nightrank.components.recall.recall import Recall
 from nightrank.days import day_date
 from nightrank.results import Driver, Explanation, UserList
@@ -68,7 +69,7 @@ class Question:
         shown, notes = self.shown, []
         if not shown.known:
             notes.append("The night has no list for this user, so this is about the visitors' list.")
-        if shown.arm and shown.arm != "champion":
+        if shown.arm and shown.arm != CHAMPION_ARM:
             notes.append(f"The user is in the experiment's {shown.arm} arm, so the champion did not rank this list.")
         if shown.restored:
             notes.append("This list was restored from an earlier night. Explain that night for its features.")

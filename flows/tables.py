@@ -10,7 +10,7 @@ import numpy as np
 
 from nightrank.components.models.catalog import MODELS
 from nightrank.components.table_models import Study
-from nightrank.config import Config, load_config
+from nightrank.config import Config
 from nightrank.config.inputs import ColumnKind
 from nightrank.config.schema import ModelSpec
 from nightrank.errors import DataError
@@ -42,11 +42,6 @@ class Tables:
 
     def study(self, seed: int) -> Study:
         return Study.of(self.train, self.valid, self.ratings, seed)
-
-
-def default_config() -> Config:
-    """For a folder with no config. A flat table needs no events, so those settings are never read."""
-    return load_config({"events": dict.fromkeys(("path", "user", "item", "time"), "")})
 
 
 def named_models(config: Config, names: Sequence[str]) -> list[ModelSpec]:

@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nightrank.config import load_config
+from nightrank.config.loading import default_config
 from nightrank.days import day_date
 from nightrank.errors import DataError
 from nightrank.feature_store.flat_table import read_tables
 from nightrank.feature_store.forgotten import read_ids
 from nightrank.feature_store.libsvm import read_libsvm
 from nightrank.feature_store.requests import read_requests
-from nightrank.flows.tables import TableFiles, default_config, load_tables
+from nightrank.flows.tables import TableFiles, load_tables
 from tests.projects import stored_events, text_project
 
 LOG = "user,item,time\nu,a,2024-03-01\n"

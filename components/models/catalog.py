@@ -77,16 +77,11 @@ def import_class(path: str, base: type[_Class]) -> type[_Class]:
     return found
 
 
-def look_for_models_in(folder: Path) -> None:
-    """After all that is installed, so that a project's own folders hide nothing."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
 def build_models(specs: list[ModelSpec], folder: Path | None = None) -> dict[str, Learner | Blend]:
     """By candidate name. A user's own may be in the project's `folder`."""
-    if folder and any(spec.type not in _PLACES for spec in specs):
-        look_for_models_in(folder)
+    if folder and any(spec.type not in _PLACES for spec in specs) and str(folder) not in sys.path:
+        # After all that is installed, so that a project's own folders hide nothing.
+        sys.path.append(str(folder))
     models: dict[str, Learner | Blend] = {}
     for spec in specs:
         if spec.type not in MODELS:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nightrank.components.starting.draft import Draft, Setting
-from nightrank.config import load_config
 from nightrank.config.inputs import ColumnKind, FileFormat, SideTable
-from nightrank.config.loading import parse_settings
+from nightrank.config.loading import default_config, parse_settings
 from nightrank.errors import ConfigError, DataError
 from nightrank.feature_store import roles
 from nightrank.feature_store.attributes import type_attributes
@@ -80,8 +79,7 @@ class _Log:
 def propose(hints: Hints, folder: Path) -> Draft:
     """For a config in `folder`. The hints' paths are relative to the working directory."""
     with tempfile.TemporaryDirectory() as scratch:
-        unread = dict.fromkeys(("path", "user", "item", "time"), "")
-        config = load_config({"events": unread, "workspace": scratch, "timezone": hints.timezone or "UTC"})
+        config = default_config(workspace=scratch, timezone=hints.timezone or "UTC")
         with connect(config) as db:
 
             def sample(table: str, path: str, **given: object) -> Sample:

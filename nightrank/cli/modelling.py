@@ -119,7 +119,7 @@ def tune(
 
 def _optional(path: Path) -> "Config":
     from nightrank.config import load_config
-    from nightrank.flows.tables import default_config
+    from nightrank.config.loading import default_config
 
     return default_config() if path == DEFAULT_CONFIG and not path.exists() else load_config(path)
 

@@ -37,6 +37,11 @@ def load_config(source: ConfigLike) -> Config:
         return _build(settings, path.absolute().parent.resolve())
 
 
+def default_config(**settings: object) -> Config:
+    """For work that has no config and reads no events: a flat table, or a first look at files."""
+    return load_config({"events": dict.fromkeys(("path", "user", "item", "time"), ""), **settings})
+
+
 @contextmanager
 def located(source: ConfigLike) -> Iterator[None]:
     """Add the config's line to an error from any layer. Such a message begins with its key, as in `events.time: …`."""

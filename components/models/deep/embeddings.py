@@ -3,7 +3,7 @@
 import numpy as np
 
 from nightrank.arrays import Array, Floats, Ints, Scalar, kernel
-from nightrank.components.kernels.vector import LANES, aligned_zeros, load, prefetch, splat, store, total
+from nightrank.components.kernels.vector import LANES, aligned_zeros, load, prefetch, splat, store, total, whole_vectors
 from nightrank.components.models.batches import AHEAD, Batch, fetch_ahead
 from nightrank.components.models.updates import PENALTY, VECTOR_SQUARES, step_size
 
@@ -14,7 +14,7 @@ def embed(
     table: Floats, dim: int, fields: slice, field_of_slot: Ints, offsets: Array, slots: Array, values: Floats
 ) -> Floats:
     """Σ vx for each row and each of `fields`. The table's rows are whole vectors."""
-    pooled = np.zeros((len(offsets) - 1, fields.stop - fields.start, dim + -dim % LANES), np.float32)
+    pooled = np.zeros((len(offsets) - 1, fields.stop - fields.start, whole_vectors(dim)), np.float32)
     _embed(table, field_of_slot, fields.start, offsets, slots, values, pooled)
     return pooled[:, :, :dim]
 
