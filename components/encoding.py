@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from nightrank.errors import ModelError
 from nightrank.feature_store.frame import Frame, memberships
 
 _QUANTILE_ROWS = 50_000
+_ROWS_IN_CACHE = 16384
 _IDS = ("user_id", "item_id")
 _TREE_CATEGORIES = 100
 """Trees leave features with more values than this to their counters."""
@@ -142,7 +142,7 @@ class SideEncoder(BaseModel):
             name: each.encode(frame.categories[name]) for name, each in self.vocabularies.items() if each.for_trees
         }
         dense = self._dense(frame, columns, fields)
-        return Encoded(dense, partial(self._sparse, dense, {**frame.categories, **fields}, first_slot, all_slots, bias))
+        return Encoded(dense, partial(self._sparse, dense, frame.categories, fields, first_slot, all_slots, bias))
 
     def _dense(self, frame: Frame, columns: Ints, fields: Mapping[str, scipy.sparse.csr_array]) -> Floats:
         dense = np.empty((len(frame), len(self.dense_names)), np.float32)
@@ -157,17 +157,24 @@ class SideEncoder(BaseModel):
             for name, field in fields.items()
             if (count := self.vocabularies[name].tree_tags)
         ]
-        for block in blocks(len(frame) * bool(added), 16384):
-            dense[block, len(columns) :] = np.column_stack([each[block] for each in added])
+        if added:
+            for block in blocks(len(frame), _ROWS_IN_CACHE):
+                dense[block, len(columns) :] = np.column_stack([each[block] for each in added])
         return dense
 
     def _sparse(
-        self, dense: Floats, categories: Mapping[str, Any], first_slot: int, all_slots: int, bias: bool
+        self,
+        dense: Floats,
+        categories: Mapping[str, pa.Array],
+        fields: Mapping[str, scipy.sparse.csr_array],
+        first_slot: int,
+        all_slots: int,
+        bias: bool,
     ) -> scipy.sparse.csr_array:
-        """The `categories` that trees see are encoded already."""
+        """`fields` holds the categories that were encoded for trees."""
         starts = (first_slot + offsets_of(np.array(self.sizes))[:-1]).astype(np.int32)
         named = [
-            categories[name] if each.for_trees else each.encode(categories[name])
+            fields[name] if name in fields else each.encode(categories[name])
             for name, each in self.vocabularies.items()
         ]
         return compressed_rows(*with_number_slots(named, dense, self.knot_table, starts, bias), all_slots)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from nightrank.arrays import Array, Flags, Floats, Ints, owners_of, ranges
+from nightrank.arrays import Array, Flags, Floats, Ints, compressed_rows, owners_of, ranges
 from nightrank.feature_store.contexts import Context
 from nightrank.feature_store.counters import DECAY, HALF_LIVES, Counts
 from nightrank.feature_store.delimited import column_key
@@ -169,7 +169,7 @@ def membership_matrix(column: pa.Array) -> scipy.sparse.csr_array:
     offsets, codes, values = memberships(column)
     sizes = np.diff(offsets)
     weights = (1 / np.repeat(sizes, sizes)).astype(np.float32)
-    return scipy.sparse.csr_array((weights, codes, offsets.astype(np.int32)), (len(column), len(values)))
+    return compressed_rows(weights, codes, offsets, len(values))
 
 
 def _context_column(context: Context, codes: Ints) -> Array | pa.Array:

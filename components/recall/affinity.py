@@ -44,9 +44,8 @@ class Affinity(PairFeatures):
         history, (has, averages) = self.snapshot.history, self._classes
         timeline = history.timeline if history.config.labelled else history.activity.signals
         starts, stops = timeline.spans(pairs.users, self.snapshot.day)
-        past = _Past(
-            np.maximum(starts, stops - _LAST_ROWS), stops, *(getattr(timeline, name) for name in _Past._fields[2:])
-        )
+        starts = np.maximum(starts, stops - _LAST_ROWS)
+        past = _Past(starts, stops, timeline.items, timeline.days, timeline.shown, timeline.taken, timeline.expected)
         sums, totals = _sum_over_like(
             past, self.snapshot.day, DECAY[:, -1].copy(), has, averages, pairs.offsets, pairs.items
         )

@@ -71,7 +71,9 @@ class Recall:
     @property
     def sources(self) -> list[PairFeatures]:
         """Of pair features. Catalogue mode has none."""
-        return [*self._others, *self.channels.values()] * (self.snapshot.history.config.ranking.mode == "recall")
+        if self.snapshot.history.config.ranking.mode == "catalogue":
+            return []
+        return [*self._others, *self.channels.values()]
 
     def proposals(self, name: str, users: Ints, allowed: Allowed) -> Ints:
         """Trending obeys the cap on groups, so its items alone make a full list. The others leave a choice."""
